@@ -1,0 +1,1 @@
+"""Item embeddings from behaviour sequences and side information (EGES)."""
