@@ -65,4 +65,79 @@ PRIMITIVE vec exp_negative(vec x) {
     return series * from_bits(((bits(shifted) + 127) & 255) << 23);
 }
 
+/* out[i] = e^x[i] for x <= 0. Both arrays have room up to the next multiple of PAD. */
+PRIMITIVE void exps(const float *x, ptrdiff_t count, float *out) {
+    for (ptrdiff_t i = 0; i < count; i += LANES) store(out + i, exp_negative(load(x + i)));
+}
+
+/* The weighted logistic loss of x = slope * score + bias, where a weight above 0 marks a positive pair and
+ * one below a negative. Each weight becomes -rate * dloss/dx. `count` is a multiple of PAD. */
+PRIMITIVE float logistic(const float *score, float *weight, ptrdiff_t count, float slope, float bias, float rate) {
+    vec zero = {0}, loss = zero;
+    for (ptrdiff_t i = 0; i < count; i += LANES) {
+        vec w = load(weight + i), x = load(score + i) * slope + bias;
+        ivec negative = LESS(w, zero);
+        vec margin = choose(negative, -x, x);
+        ivec wrong = LESS(margin, zero);
+        vec e = exp_negative(choose(wrong, margin, -margin)), z = e / (2 + e), zz = z * z;
+        vec log1p_e = z * (2 + zz * (2 / 3.0f + zz * (2 / 5.0f + zz * (2 / 7.0f + zz * (2 / 9.0f)))));
+        loss += choose(negative, -w, w) * (log1p_e - choose(wrong, margin, zero));
+        store(weight + i, rate * w * choose(wrong, splat(1), e) / (1 + e));
+    }
+    return total(loss);
+}
+
+PRIMITIVE float dot(const float *x, const float *y, ptrdiff_t width) {
+    vec sum[4] = {0};
+    ptrdiff_t at = 0;
+    for (; at + 4 * LANES <= width; at += 4 * LANES)
+        EACH(k, 4) sum[k] += load(x + at + k * LANES) * load(y + at + k * LANES);
+    for (; at < width; at += LANES) sum[0] += load(x + at) * load(y + at);
+    return total((sum[0] + sum[1]) + (sum[2] + sum[3]));
+}
+
+/* out[k] = x . rows[k]. Works in fours, so `rows` and `out` stay valid up to the next multiple of 4. */
+PRIMITIVE void dots(const float *x, float *const *rows, ptrdiff_t count, ptrdiff_t width, float *out) {
+    for (; count > 4; count -= 8, rows += 8, out += 8) {
+        vec sum[8] = {0};
+        for (ptrdiff_t at = 0; at < width; at += LANES) EACH(k, 8) sum[k] += load(x + at) * load(rows[k] + at);
+        totals4(sum, out);
+        totals4(sum + 4, out + 4);
+    }
+    if (count > 0) {
+        vec sum[4] = {0};
+        for (ptrdiff_t at = 0; at < width; at += LANES) EACH(k, 4) sum[k] += load(x + at) * load(rows[k] + at);
+        totals4(sum, out);
+    }
+}
+
+/* out = base + the sum of weights[k * step] * rows[k]. `base` may be `out`, or NULL for zero. */
+PRIMITIVE void weighted_sum(float *out, const float *base, float *const *rows, const float *weights,
+                            ptrdiff_t step, ptrdiff_t count, ptrdiff_t width) {
+    ptrdiff_t at = 0;
+#define COLUMNS(n) \
+    for (; at + n * LANES <= width; at += n * LANES) { \
+        vec sum[n]; \
+        EACH(c, n) sum[c] = base ? load(base + at + c * LANES) : splat(0); \
+        for (ptrdiff_t k = 0; k < count; k++) { \
+            const float *row = rows[k] + at; \
+            EACH(c, n) sum[c] += weights[k * step] * load(row + c * LANES); \
+        } \
+        EACH(c, n) store(out + at + c * LANES, sum[c]); \
+    }
+    COLUMNS(8) COLUMNS(4) COLUMNS(1)
+#undef COLUMNS
+}
+
+/* out = a * x + b * y, where `out` may be either of them. */
+PRIMITIVE void blend(float *out, float a, const float *x, float b, const float *y, ptrdiff_t width) {
+    ptrdiff_t at = 0;
+    for (; at + 4 * LANES <= width; at += 4 * LANES) {
+        vec sum[4];
+        EACH(c, 4) sum[c] = a * load(x + at + c * LANES) + b * load(y + at + c * LANES);
+        EACH(c, 4) store(out + at + c * LANES, sum[c]);
+    }
+    for (; at < width; at += LANES) store(out + at, a * load(x + at) + b * load(y + at));
+}
+
 #endif
