@@ -1,0 +1,351 @@
+"""Exact top-k search. Callers check every shape and row number.
+
+A listed score always comes from `dots4` and `finish`, so its bits do not depend on the path that found it.
+"""
+
+from libc.math cimport INFINITY, exp, fabsf, log, logf, sqrt, sqrtf
+from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t, uint64_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcmp, memset
+
+from eges_c._best cimport Best, Word, offer, replace_worst, row_of, score_of
+from eges_c._simd cimport prefetch
+
+cdef extern from "_scan.h" nogil:
+    enum: CAN_SCREEN
+    void dots4(const float** queries, int count, const float** rows, int length,
+               float* out, Py_ssize_t stride, float* squares)
+    void add_exps(const float* x, float shift, int width, float* out)
+    float log_sum_exp(const float* x, int width)
+    int screen4x24(const int32_t* rows, const int32_t* panel, int pairs, int32_t slack, const float* row_step,
+                   const float* bias, const float* query_step, const float* floors, int* hits)
+
+cdef enum:
+    TILE = 64  # rows that stay in the nearest cache while the queries pass
+    PANEL = 24
+    NORM = 32000  # of a quantised vector, so that no dot product overflows
+    TWIN_SLOTS = 8192
+
+TILE_ROWS = TILE
+PANEL_QUERIES = PANEL
+SCREENS = CAN_SCREEN
+
+
+cdef struct Tile:
+    int count  # later places repeat the last row
+    int32_t row[TILE]
+    const float* vector[TILE + 8]  # with the start of the next tile, for prefetching
+    float scale[TILE]
+    float bias[TILE]
+    float squares[TILE]
+
+
+cdef struct Twins:
+    uint32_t fingerprint
+    int32_t count
+    const float* vector
+    float scale, bias
+
+
+cdef inline float finish(float dot, float scale, float bias) noexcept nogil:
+    return dot * scale + bias
+
+
+cdef inline bint any_above(const float* values, float floor) noexcept nogil:
+    cdef int i, found = 0
+    for i in range(TILE):
+        found += values[i] > floor
+    return found
+
+
+cdef void* allocate(size_t size) except NULL:
+    cdef void* memory = calloc(size + 1, 1)
+    if memory == NULL:
+        raise MemoryError()
+    return memory
+
+
+cdef class Catalogue:
+    """The rows to search: those in `allowed`, or all."""
+
+    cdef const float[:, :] vectors
+    cdef const float[::1] scale, bias
+    cdef const int32_t[::1] allowed
+    cdef bint normalize, scaled, biased, filtered
+    cdef int dims
+
+    def __init__(self, vectors, scale, bias, bint normalize, allowed):
+        self.vectors, self.normalize = vectors, normalize
+        self.dims = self.vectors.shape[1]
+        self.scale, self.bias, self.allowed = scale, bias, allowed
+        self.scaled, self.biased, self.filtered = scale is not None, bias is not None, allowed is not None
+
+    cdef void fill(self, Tile* tile, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i, row
+        tile.count = min(TILE, stop - start)
+        for i in range(TILE + 8):
+            row = min(start + i, stop - 1)
+            if self.filtered:
+                row = self.allowed[row]
+            tile.vector[i] = &self.vectors[row, 0]
+            if i < TILE:
+                tile.row[i] = row
+                tile.scale[i] = self.scale[row] if self.scaled else 1
+                tile.bias[i] = self.bias[row] if self.biased else 0
+
+    cdef void measure(self, Tile* tile, const float* query, float* dots, bint squares) noexcept nogil:
+        """Make the first pass over a tile, the one that waits for memory."""
+        cdef int r, ahead, i
+        for r in range(0, TILE, 4):
+            for ahead in range(r + 8, r + 12):
+                for i in range(0, self.dims, 16):
+                    prefetch(tile.vector[ahead] + i)
+            if squares:
+                dots4(&query, 1, tile.vector + r, self.dims, dots + r, 0, tile.squares + r)
+            else:
+                dots4(&query, 1, tile.vector + r, self.dims, dots + r, 0, NULL)
+        if self.normalize:
+            for r in range(TILE):
+                tile.scale[r] /= sqrtf(tile.squares[r] + <float>(tile.squares[r] == 0))
+
+    cdef void score(self, Tile* tile, const float* queries, Py_ssize_t count, float* out) noexcept nogil:
+        """Write TILE scores for each query; places past the tile's end get -inf."""
+        cdef const float* some[3]
+        cdef Py_ssize_t q = 1, i, r
+        self.measure(tile, queries, out, self.normalize)
+        while q < count:
+            for i in range(3):
+                some[i] = queries + min(q + i, count - 1) * self.dims
+            for r in range(0, TILE, 4):
+                if count - q >= 3:
+                    dots4(some, 3, tile.vector + r, self.dims, out + q * TILE + r, TILE, NULL)
+                elif count - q == 2:
+                    dots4(some, 2, tile.vector + r, self.dims, out + q * TILE + r, TILE, NULL)
+                else:
+                    dots4(some, 1, tile.vector + r, self.dims, out + q * TILE + r, TILE, NULL)
+            q += 3
+        for q in range(count):
+            for r in range(TILE):
+                out[q * TILE + r] = finish(out[q * TILE + r], tile.scale[r], tile.bias[r])
+            for r in range(tile.count, TILE):
+                out[q * TILE + r] = -INFINITY
+
+    def tabulate(self, const float[:, ::1] queries, Py_ssize_t start, Py_ssize_t stop,
+                 float[:, :, ::1] scores, float[:, ::1] log_sums):
+        """Fill scores [tile, query, TILE] and, if given, log_sums [query, tile], from a tile's start."""
+        cdef Tile tile
+        cdef Py_ssize_t t, q
+        cdef bint summing = log_sums is not None
+        with nogil:
+            for t in range(start // TILE, (stop + TILE - 1) // TILE):
+                self.fill(&tile, t * TILE, stop)
+                self.score(&tile, &queries[0, 0], queries.shape[0], &scores[t, 0, 0])
+                for q in range(queries.shape[0] if summing else 0):
+                    log_sums[q, t] = log_sum_exp(&scores[t, q, 0], TILE)
+
+
+cdef float quantise(const float* vector, int dims, float squares, float scale, int16_t* out) noexcept nogil:
+    """Round scale * vector to integers, and return what one is worth; infinity if no bound would hold."""
+    cdef float factor = NORM / sqrtf(squares), step = fabsf(scale) / factor
+    cdef int i
+    if not (1e-24 < squares < 1e30 and 1e-18 < step < 1e12):
+        memset(out, 0, dims * sizeof(int16_t))
+        return INFINITY
+    if scale < 0:
+        factor = -factor
+    for i in range(dims):
+        out[i] = <int32_t>(vector[i] * factor + <float>32768.5) - 32768
+    return step
+
+
+cdef int count_twins(Twins* table, Tile* tile, int r, int dims, Py_ssize_t limit) noexcept nogil:
+    """Return a lower bound on the number of earlier rows that equal this one in every respect."""
+    cdef Word digest
+    digest.number = tile.vector[r][0] + tile.vector[r][dims // 2] * tile.squares[r] + tile.bias[r]
+    cdef uint32_t fingerprint = digest.bits * 0x9E3779B1U
+    cdef Twins* seen = table + (fingerprint >> 16) % TWIN_SLOTS
+    if (seen.count and seen.fingerprint == fingerprint and seen.scale == tile.scale[r]
+            and seen.bias == tile.bias[r] and memcmp(seen.vector, tile.vector[r], dims * sizeof(float)) == 0):
+        seen.count += 1
+        return seen.count - 1
+    if seen.count < limit:
+        seen[0] = Twins(fingerprint, 1, tile.vector[r], tile.scale[r], tile.bias[r])
+    return 0
+
+
+cdef class Lists:
+    """The best rows so far of `count` consecutive queries, of which the first has the number `first`."""
+
+    cdef Best* best
+    cdef uint64_t* heaps
+    cdef float* floors
+    cdef Py_ssize_t first, count, k, most_excluded
+    cdef const int32_t[::1] excluded
+
+    def __init__(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t k, excluded):
+        cdef const int64_t[::1] offsets
+        cdef Py_ssize_t q
+        self.first, self.count, self.k = first, count, k
+        self.best = <Best*>allocate(count * sizeof(Best))
+        self.heaps = <uint64_t*>allocate(count * (k + 1) * sizeof(uint64_t))
+        self.floors = <float*>allocate((count + PANEL) * sizeof(float))
+        for q in range(count):
+            self.best[q] = Best(self.heaps + q * (k + 1), k, NULL, 0)
+            self.best[q].heap[k] = <uint64_t>-1
+            self.floors[q] = -INFINITY
+        if excluded is not None:
+            offsets, self.excluded = excluded
+            for q in range(count):
+                self.best[q].excluded = &self.excluded[offsets[first + q]]
+                self.best[q].n_excluded = offsets[first + q + 1] - offsets[first + q]
+                self.most_excluded = max(self.most_excluded, self.best[q].n_excluded)
+
+    def __dealloc__(self):
+        free(self.best)
+        free(self.heaps)
+        free(self.floors)
+
+    def scan(self, Catalogue catalogue, const float[:, ::1] queries, Py_ssize_t start, Py_ssize_t stop):
+        """Offer every row's score to every list."""
+        cdef Tile tile
+        cdef Py_ssize_t q, r
+        cdef float* scores = <float*>allocate(self.count * TILE * sizeof(float))
+        with nogil:
+            while start < stop:
+                catalogue.fill(&tile, start, stop)
+                catalogue.score(&tile, &queries[self.first, 0], self.count, scores)
+                for q in range(self.count):
+                    if any_above(scores + q * TILE, self.floors[q]):
+                        for r in range(tile.count):
+                            if scores[q * TILE + r] > self.floors[q]:
+                                self.floors[q] = offer(self.best + q, scores[q * TILE + r], tile.row[r])
+                start += TILE
+        free(scores)
+
+    def screen(self, Catalogue catalogue, const float[:, ::1] queries, Py_ssize_t start, Py_ssize_t stop):
+        """Give the result of `scan`, but score only the pairs that a cheap upper bound cannot rule out.
+
+        Rounding moves a vector of length NORM by at most 0.51 sqrt(d), which the slack's first term covers
+        for both vectors; the second covers the rounding of the float sums.
+        """
+        cdef int dims = catalogue.dims, pairs = (dims + 1) // 2, kept, r, i
+        cdef int32_t slack = <int32_t>(NORM * 1.1 * sqrt(dims) + 2e-7 * NORM * NORM * (dims + 16))
+        cdef Py_ssize_t q, panel, padded = self.count + PANEL, limit = self.k + self.most_excluded
+        cdef Twins* twins = <Twins*>allocate(
+            TWIN_SLOTS * sizeof(Twins) + 4 * ((padded + TILE) * pairs + padded) + 64
+        )
+        cdef int32_t* panels = <int32_t*>((<size_t>(twins + TWIN_SLOTS) + 63) & ~<size_t>63)
+        cdef int32_t* rows = panels + padded * pairs
+        cdef float* query_step = <float*>(rows + TILE * pairs)
+        cdef const float* block = &queries[self.first, 0]
+        cdef const float* four[4]
+        cdef float row_step[TILE]
+        cdef float dots[TILE]
+        cdef int hits[4]
+        cdef Tile tile
+        with nogil:
+            for q in range(self.count):
+                four[0] = four[1] = four[2] = four[3] = block + q * dims
+                dots4(four, 1, four, dims, dots, 0, NULL)
+                query_step[q] = quantise(four[0], dims, dots[0], 1, <int16_t*>rows)
+                for i in range(pairs):
+                    panels[(q - q % PANEL) * pairs + i * PANEL + q % PANEL] = rows[i]
+            while start < stop:
+                catalogue.fill(&tile, start, stop)
+                catalogue.measure(&tile, block, dots, True)
+                kept = 0
+                for r in range(tile.count):
+                    # Ties go to the lower row, so no list has room for a row with this many twins before it.
+                    if tile.bias[r] == -INFINITY or count_twins(twins, &tile, r, dims, limit) >= limit:
+                        continue
+                    row_step[kept] = quantise(tile.vector[r], dims, tile.squares[r], tile.scale[r],
+                                              <int16_t*>(rows + kept * pairs))
+                    tile.row[kept], tile.vector[kept] = tile.row[r], tile.vector[r]
+                    tile.scale[kept], tile.bias[kept] = tile.scale[r], tile.bias[r]
+                    kept += 1
+                for r in range(kept, TILE):
+                    row_step[r] = 0
+                for panel in range((self.count + PANEL - 1) // PANEL):
+                    q = panel * PANEL
+                    for r in range(0, kept, 4):
+                        if screen4x24(rows + r * pairs, panels + q * pairs, pairs, slack, row_step + r,
+                                      tile.bias + r, query_step + q, self.floors + q, hits):
+                            for i in range(min(4, kept - r)):
+                                if hits[i]:
+                                    self.rescore(&tile, r + i, block, dims, q, hits[i])
+                start += TILE
+        free(twins)
+
+    cdef void rescore(self, Tile* tile, int r, const float* block, int dims, Py_ssize_t first,
+                      int hits) noexcept nogil:
+        """Offer one row to the queries of a panel whose bits are set."""
+        cdef Py_ssize_t chosen[PANEL + 1]
+        cdef const float* four[4]
+        cdef float dots[4]
+        cdef Py_ssize_t i, j, q, count = 0
+        for i in range(min(PANEL, self.count - first)):
+            chosen[count] = first + i
+            count += hits >> i & 1
+        for i in range(0, count, 4):
+            for j in range(4):
+                four[j] = block + chosen[min(i + j, count - 1)] * dims
+            dots4(tile.vector + r, 1, four, dims, dots, 0, NULL)
+            for j in range(min(4, count - i)):
+                q = chosen[i + j]
+                dots[j] = finish(dots[j], tile.scale[r], tile.bias[r])
+                self.floors[q] = offer(self.best + q, dots[j], tile.row[r])
+
+    def mix(self, const float[:, :, ::1] scores, const float[:, ::1] log_sums, const float[::1] weights,
+            const int64_t[::1] groups, const unsigned char[::1] allowed):
+        """Offer each list the log of its group's mixture, from the tables of `Catalogue.tabulate`."""
+        cdef Py_ssize_t g, t, q, r, begin, end, base = groups[self.first]
+        cdef float* shifts = <float*>allocate(scores.shape[1] * sizeof(float))
+        cdef bint filtered = allowed is not None
+        cdef float shares[TILE]
+        cdef float floor
+        with nogil:
+            for q in range(scores.shape[1]):
+                shifts[q] = logf(weights[base + q]) - log_sum_exp(&log_sums[q, 0], log_sums.shape[1])
+            for t in range(scores.shape[0]):
+                for g in range(self.count):
+                    begin, end = groups[self.first + g] - base, groups[self.first + g + 1] - base
+                    # A mixture beats the floor only if its terms, as shares of e^floor, add up to 1.
+                    floor = self.floors[g] - <float>1e-3 * (1 + fabsf(self.floors[g]))
+                    memset(shares, 0, sizeof(shares))
+                    for q in range(begin, end):
+                        add_exps(&scores[t, q, 0], shifts[q] - floor, TILE, shares)
+                    if not any_above(shares, 0.9999):
+                        continue
+                    for r in range(TILE):
+                        if shares[r] > 0.9999 and (not filtered or allowed[t * TILE + r]):
+                            self.floors[g] = offer(
+                                self.best + g, mixture(&scores[t, begin, r], shifts + begin, end - begin),
+                                t * TILE + r,
+                            )
+        free(shifts)
+
+    def drain(self, list parts, int32_t[:, ::1] rows, float[:, ::1] scores):
+        """Take in the same queries' lists for other rows, and write the result best first."""
+        cdef Py_ssize_t q, i
+        cdef uint64_t* heap
+        cdef Lists part
+        for part in parts:
+            for q in range(self.count):
+                for i in range(self.k):
+                    if part.best[q].heap[i] > self.best[q].heap[0]:
+                        replace_worst(self.best[q].heap, self.k, part.best[q].heap[i])
+        for q in range(self.count):
+            heap = self.best[q].heap
+            for i in range(self.k - 1, -1, -1):
+                rows[self.first + q, i], scores[self.first + q, i] = row_of(heap[0]), score_of(heap[0])
+                replace_worst(heap, i, heap[i])
+
+
+cdef float mixture(const float* scores, const float* shifts, Py_ssize_t count) noexcept nogil:
+    cdef double top = -INFINITY, total = 0
+    cdef Py_ssize_t q
+    for q in range(count):
+        top = max(top, <double>scores[q * TILE] + shifts[q])
+    for q in range(count):
+        total += exp(<double>scores[q * TILE] + shifts[q] - top)
+    return top + log(total)

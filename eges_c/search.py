@@ -1,0 +1,230 @@
+"""Exact top-k search over a table of vectors.
+
+Lists are best first, with ties to the lower row. A row that scores NaN or -inf is never listed, and a short
+list is padded with row -1 and score -inf. A query gives the same bits alone or in a batch.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eges_c import native
+from eges_c.arrays import Floats, Offsets, Rows
+from eges_c.threads import run_jobs, usable_cores
+
+_kernel = native.load("_topk")
+
+# Work is counted in multiply-adds.
+_THREAD_WORK = 1_500_000  # below this, starting a thread costs more than it saves
+_JOB_WORK = 2**33  # a fraction of a second, so that Ctrl-C is prompt
+_BLOCK_VALUES = 2**17  # of the queries searched together, which should stay in cache
+_SCREEN_QUERIES = 12  # fewer do not repay the rounding of the rows
+_SCREEN_DIMENSIONS = 8192  # more would make the screen's bound too loose
+_TABLE_VALUES = 2**21  # scores that a worker holds for mixing, unless one group needs more
+
+
+@dataclass(frozen=True)
+class Index:
+    """Row u scores (query . vectors[u]) * scale[u] + bias[u].
+
+    With `normalize`, rows count as unit vectors. Their norms are measured during each search, so they are
+    never stale and cost no pass of their own; a zero row stays zero.
+    """
+
+    vectors: Floats
+    scale: Floats | None = None
+    bias: Floats | None = None
+    normalize: bool = False
+
+    def _catalogue(self, allowed: Rows | None = None) -> Any:
+        vectors = np.asarray(self.vectors, np.float32)
+        if vectors.ndim != 2 or vectors.shape[1] == 0:
+            raise ValueError(
+                f"vectors must be a table with one row for each item, not of shape {vectors.shape}"
+            )
+        if vectors.strides[1] != vectors.itemsize:
+            vectors = np.ascontiguousarray(vectors)
+        scale = None if self.scale is None else _one_each(self.scale, len(vectors), "scale")
+        bias = None if self.bias is None else _one_each(self.bias, len(vectors), "bias")
+        return _kernel.Catalogue(vectors, scale, bias, self.normalize, allowed)
+
+
+def top_k(
+    index: Index,
+    queries: Floats,
+    k: int,
+    *,
+    allowed: Rows | None = None,
+    excluded: tuple[Offsets, Rows] | None = None,
+    workers: int | None = None,
+) -> tuple[Rows, Floats]:
+    """Return the rows and scores [m, k] of the best matches of queries [m, d].
+
+    `allowed` ascends and holds for all queries; `excluded` is (offsets, rows), a list for each query.
+    """
+    allowed = _checked_allowed(allowed, index)
+    catalogue, queries = index._catalogue(allowed), _checked_queries(queries, index)
+    (m, dims), n = queries.shape, len(index.vectors if allowed is None else allowed)
+    excluded, (rows, scores) = _checked_excluded(excluded, m), _outputs(m, k)
+    if not rows.size:
+        return rows, scores
+    workers = _workers(workers, m * n * dims)
+    panel = _kernel.PANEL_QUERIES
+    n_blocks = _round_up(-(-m * max(dims, k) // _BLOCK_VALUES), workers if m >= 4 * panel * workers else 1)
+    block = _round_up(-(-m // n_blocks), panel)
+    spans = _spans(n, min(block, m) * dims, -(-workers // n_blocks))
+    unfinished: dict[int, list[Any]] = {first: [] for first in range(0, m, block)}
+
+    def search(_: int, job: tuple[int, tuple[int, int]]) -> None:
+        first, span = job
+        count = min(block, m - first)
+        lists = _kernel.Lists(first, count, k, excluded)
+        screens = _kernel.SCREENS and count >= _SCREEN_QUERIES and dims <= _SCREEN_DIMENSIONS
+        (lists.screen if screens else lists.scan)(catalogue, queries, *span)
+        parts = unfinished[first]
+        parts.append(lists)
+        if len(parts) == len(spans) and parts[-1] is lists:
+            lists.drain(unfinished.pop(first)[:-1], rows, scores)
+
+    jobs = [(first, span) for first in unfinished for span in spans]
+    if len(jobs) == 1:
+        search(0, jobs[0])
+    else:
+        run_jobs(search, jobs, workers)
+    return rows, scores
+
+
+def top_k_mixed(
+    index: Index,
+    queries: Floats,
+    weights: Floats,
+    groups: Offsets,
+    k: int,
+    *,
+    allowed: Rows | None = None,
+    excluded: tuple[Offsets, Rows] | None = None,
+    workers: int | None = None,
+) -> tuple[Rows, Floats]:
+    """Rank for each group of queries, queries[groups[g]:groups[g + 1]], as `top_k` does for each query.
+
+    A group scores row u as log sum_j weights[j] * softmax_u(score_j). The softmax runs over all rows,
+    whatever the filters. An empty group lists nothing.
+    """
+    catalogue, queries = index._catalogue(), _checked_queries(queries, index)
+    weights, groups = _one_each(weights, len(queries), "weights"), _checked_offsets(groups, len(queries))
+    m, n = len(groups) - 1, len(index.vectors)
+    excluded, (rows, scores) = _checked_excluded(excluded, m), _outputs(m, k)
+    if not rows.size:
+        return rows, scores
+    mask = None
+    if allowed is not None:
+        mask = np.zeros(_round_up(n, _kernel.TILE_ROWS), np.uint8)
+        mask[_checked_allowed(allowed, index)] = 1
+    workers = _workers(workers, queries.size * n // 2)
+    blocks = list(_blocks_of_groups(groups.tolist(), min(max(_TABLE_VALUES // max(n, 1), 16), 64)))
+
+    def search(_: int, block: tuple[int, int]) -> None:
+        first, last = block
+        some = queries[groups[first] : groups[last]]
+        table, log_sums = _tabulate(catalogue, n, some, max(1, workers // len(blocks)), summed=True)
+        lists = _kernel.Lists(first, last - first, k, excluded)
+        lists.mix(table, log_sums, weights, groups, mask)
+        lists.drain([], rows, scores)
+
+    run_jobs(search, blocks, min(workers, len(blocks)))
+    return rows, scores
+
+
+def all_scores(index: Index, queries: Floats) -> Floats:
+    """Return every row's score [m, n], as `top_k` would give it."""
+    catalogue, queries, n = index._catalogue(), _checked_queries(queries, index), len(index.vectors)
+    table, _ = _tabulate(catalogue, n, queries, _workers(None, queries.size * n), summed=False)
+    return table.transpose(1, 0, 2).reshape(len(queries), len(table) * _kernel.TILE_ROWS)[:, :n]
+
+
+def _tabulate(
+    catalogue: Any, n: int, queries: Floats, workers: int, summed: bool
+) -> tuple[Floats, Floats | None]:
+    n_tiles = -(-n // _kernel.TILE_ROWS)
+    table = np.empty((n_tiles, len(queries), _kernel.TILE_ROWS), np.float32)
+    log_sums = np.full((len(queries), _round_up(n_tiles, 8)), -np.inf, np.float32) if summed else None
+    if table.size:
+        spans = _spans(n, queries.size, workers)
+        run_jobs(lambda _, span: catalogue.tabulate(queries, *span, table, log_sums), spans, workers)
+    return table, log_sums
+
+
+def _blocks_of_groups(groups: list[int], size: int) -> Iterator[tuple[int, int]]:
+    """Yield runs of groups that have at most `size` queries together, or one group."""
+    first = 0
+    for last in range(1, len(groups)):
+        if last == len(groups) - 1 or groups[last + 1] - groups[first] > size:
+            yield first, last
+            first = last
+
+
+def _spans(n: int, work_per_row: int, at_least: int) -> list[tuple[int, int]]:
+    """Cut the rows into runs of whole tiles."""
+    count = max(at_least, -(-n * work_per_row // _JOB_WORK))
+    if count == 1 or n == 0:
+        return [(0, n)]
+    size = _round_up(-(-n // count), _kernel.TILE_ROWS)
+    return [(start, min(start + size, n)) for start in range(0, n, size)]
+
+
+def _round_up(number: int, step: int) -> int:
+    return -(-number // step) * step
+
+
+def _workers(wanted: int | None, work: int) -> int:
+    if work < 2 * _THREAD_WORK:
+        return 1
+    return min(usable_cores() if wanted is None or wanted < 1 else wanted, work // _THREAD_WORK)
+
+
+def _outputs(m: int, k: int) -> tuple[Rows, Floats]:
+    if k < 0:
+        raise ValueError(f"cannot list {k} items")
+    return np.empty((m, k), np.int32), np.empty((m, k), np.float32)
+
+
+def _one_each(values: Floats, count: int, name: str) -> Floats:
+    values = np.ascontiguousarray(values, np.float32)
+    if values.shape != (count,):
+        raise ValueError(f"{name} must have the shape ({count},), not {values.shape}")
+    return values
+
+
+def _checked_queries(queries: Floats, index: Index) -> Floats:
+    queries, dims = np.ascontiguousarray(queries, np.float32), index.vectors.shape[1]
+    if queries.shape[1:] != (dims,):
+        raise ValueError(f"a query must have {dims} dimensions, but its shape is {queries.shape[1:]}")
+    return queries
+
+
+def _checked_allowed(allowed: Rows | None, index: Index) -> Rows | None:
+    if allowed is None:
+        return None
+    rows = np.ascontiguousarray(allowed, np.int32)
+    if len(rows) and (rows[0] < 0 or rows[-1] >= len(index.vectors) or (rows[1:] <= rows[:-1]).any()):
+        raise ValueError("allowed must hold rows of the index in ascending order, each once")
+    return rows
+
+
+def _checked_offsets(offsets: Offsets, total: int) -> Offsets:
+    offsets = np.ascontiguousarray(offsets, np.int64)
+    falls = len(offsets) > 2 and (offsets[1:] < offsets[:-1]).any()
+    if falls or not len(offsets) or offsets[0] != 0 or offsets[-1] != total:
+        raise ValueError(f"offsets must rise from 0 to {total}")
+    return offsets
+
+
+def _checked_excluded(excluded: tuple[Offsets, Rows] | None, m: int) -> tuple[Offsets, Rows] | None:
+    if excluded is None:
+        return None
+    offsets, rows = excluded
+    if len(offsets) != m + 1:
+        raise ValueError(f"excluded must hold {m} lists, not {len(offsets) - 1}")
+    return _checked_offsets(offsets, len(rows)), np.ascontiguousarray(rows, np.int32)
