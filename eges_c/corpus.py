@@ -1,0 +1,166 @@
+"""Sequences of ids, as the trainer sees them: chunks of rows."""
+
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eges_c._tokens import mark_paired, tally
+from eges_c.arrays import Doubles, Mask, Offsets, Rows
+from eges_c.vocabulary import Key, Vocabulary, spans
+
+BLOCK = 1 << 22  # elements handled between chances for Ctrl-C
+LISTED = 1 << 14  # tokens turned into Python objects at a time
+
+
+class Chunk(NamedTuple):
+    """`tokens[first:last]` are trained. The rest is context, where a long sequence was cut."""
+
+    tokens: Rows
+    offsets: Offsets
+    first: int
+    last: int
+
+
+class Corpus(ABC):
+    """Sequences whose tokens are rows of `vocabulary`. Iterating gives them as lists of ids."""
+
+    vocabulary: Vocabulary
+
+    @property
+    @abstractmethod
+    def n_tokens(self) -> int:
+        """The tokens in an epoch."""
+
+    @property
+    @abstractmethod
+    def counts(self) -> Doubles:
+        """The occurrences of each id in an epoch."""
+
+    @property
+    def traffic(self) -> Doubles:
+        """How popular each id really is."""
+        return self.counts
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def ranked(self) -> Rows:
+        """Return all rows by falling count, ties by first appearance."""
+
+    @abstractmethod
+    def paired(self, keep: Mask) -> Mask:
+        """Return the kept ids that share a sequence with a different kept id."""
+
+    @abstractmethod
+    def n_chunks(self, size: int) -> int: ...
+
+    @abstractmethod
+    def chunk(self, index: int, size: int, margin: int, epoch: int) -> Chunk:
+        """Return about `size` tokens, with `margin` more at each cut. Pure, and safe from any thread."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Return a digest that differs when the data differ."""
+
+    def _lists(self, tokens: Rows, offsets: Offsets) -> Iterator[list[Key]]:
+        keys = self.vocabulary.keys(tokens[offsets[0] : offsets[-1]])
+        return (keys[start:stop] for start, stop in pairwise((offsets - offsets[0]).tolist()))
+
+    def _checked(self, keep: Mask) -> Mask:
+        if keep.shape != (len(self.vocabulary),):
+            raise ValueError(f"expected a mask over {len(self.vocabulary)} ids, not shape {keep.shape}")
+        return np.ascontiguousarray(keep, np.bool_)
+
+
+class Sequences(Corpus):
+    """Stored sequences: number i is `tokens[offsets[i]:offsets[i + 1]]`. The arrays may be memory-mapped."""
+
+    def __init__(self, vocabulary: Vocabulary, tokens: Rows, offsets: Offsets) -> None:
+        if tokens.ndim != 1 or not spans(offsets, len(offsets) - 1, len(tokens)):
+            raise ValueError("offsets must rise from 0 to the number of tokens")
+        if any(block.min() < 0 or block.max() >= len(vocabulary) for block in _blocks(tokens)):
+            raise ValueError(f"tokens must be rows of the vocabulary, which has {len(vocabulary)}")
+        self.vocabulary = vocabulary
+        self.tokens: Rows = np.require(tokens, np.int32, "C")
+        self.offsets: Offsets = np.require(offsets, np.int64, "C")
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[list[Key]]:
+        first = 0
+        while first < len(self):
+            last = int(np.searchsorted(self.offsets, self.offsets[first] + LISTED))
+            yield from self._lists(self.tokens, self.offsets[first : last + 1])
+            first = last
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} sequences: {self.n_tokens:,} tokens of {len(self.vocabulary):,} ids>"
+
+    @property
+    def n_tokens(self) -> int:
+        return len(self.tokens)
+
+    @cached_property
+    def _tally(self) -> tuple[Doubles, Rows]:
+        counts, arrivals = np.zeros(len(self.vocabulary)), np.empty(len(self.vocabulary), np.int32)
+        n_seen = tally(self.tokens, counts, arrivals)
+        arrivals[n_seen:] = np.flatnonzero(counts == 0)
+        return counts, arrivals
+
+    @property
+    def counts(self) -> Doubles:
+        return self._tally[0]
+
+    def ranked(self) -> Rows:
+        counts, arrivals = self._tally
+        return arrivals[np.argsort(-counts[arrivals], kind="stable")]
+
+    def paired(self, keep: Mask) -> Mask:
+        paired = np.zeros(len(self.vocabulary), np.bool_)
+        mark_paired(self.tokens, self.offsets, self._checked(keep), paired)
+        return paired
+
+    def n_chunks(self, size: int) -> int:
+        return -(-self.n_tokens // size)
+
+    def chunk(self, index: int, size: int, margin: int, epoch: int) -> Chunk:
+        first, floor, _ = self._cut(index * size, size)
+        last, begins, ceiling = self._cut((index + 1) * size, size)
+        start = max(first - margin, floor)
+        stop = last if last == begins else min(last + margin, ceiling)
+        inside = slice(np.searchsorted(self.offsets, start, "right"), np.searchsorted(self.offsets, stop))
+        offsets = np.concatenate([[start], self.offsets[inside], [stop]]) - start
+        return Chunk(np.asarray(self.tokens[start:stop]), offsets, first - start, last - start)
+
+    def _cut(self, position: int, size: int) -> tuple[int, int, int]:
+        """Return where to cut near `position`, and the bounds of the sequence there."""
+        if position >= self.n_tokens:
+            return (self.n_tokens,) * 3
+        following = np.searchsorted(self.offsets, position, "right")
+        start, stop = int(self.offsets[following - 1]), int(self.offsets[following])
+        return position if stop - start > size else start, start, stop
+
+    def fingerprint(self) -> str:
+        return digest(self.vocabulary, self.tokens, self.offsets)
+
+
+def digest(vocabulary: Vocabulary, *arrays: NDArray[Any]) -> str:
+    """Return a hash of the ids' text and of flat arrays."""
+    state, ids = hashlib.sha256(), vocabulary.to_arrays()
+    for array in (ids["text"], ids["offsets"], *arrays):
+        state.update(len(array).to_bytes(8))
+        for block in _blocks(array):
+            state.update(block.data)
+    return state.hexdigest()
+
+
+def _blocks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    return (array[start : start + BLOCK] for start in range(0, len(array), BLOCK))
