@@ -71,7 +71,7 @@ PRIMITIVE void exps(const float *x, ptrdiff_t count, float *out) {
 }
 
 /* The weighted logistic loss of x = slope * score + bias, where a weight above 0 marks a positive pair and
- * one below a negative. Each weight becomes -rate * dloss/dx. `count` is a multiple of PAD. */
+ * one below a negative. Each weight becomes -rate * dloss/dx. Weights are 0 from `count` to the next multiple of PAD. */
 PRIMITIVE float logistic(const float *score, float *weight, ptrdiff_t count, float slope, float bias, float rate) {
     vec zero = {0}, loss = zero;
     for (ptrdiff_t i = 0; i < count; i += LANES) {
@@ -127,6 +127,10 @@ PRIMITIVE void weighted_sum(float *out, const float *base, float *const *rows, c
     }
     COLUMNS(8) COLUMNS(4) COLUMNS(1)
 #undef COLUMNS
+}
+
+PRIMITIVE void rescale(float *x, float factor, ptrdiff_t width) {
+    for (ptrdiff_t at = 0; at < width; at += LANES) store(x + at, factor * load(x + at));
 }
 
 /* out = a * x + b * y, where `out` may be either of them. */

@@ -11,4 +11,5 @@ cdef extern from "_simd.h" nogil:
         float* out, const float* base, float** rows, const float* weights,
         Py_ssize_t step, Py_ssize_t count, Py_ssize_t width,
     )
+    void rescale(float* x, float factor, Py_ssize_t width)
     void blend(float* out, float a, const float* x, float b, const float* y, Py_ssize_t width)
