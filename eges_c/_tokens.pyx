@@ -7,9 +7,9 @@ cdef enum:
     SIGNAL_MASK = 0xFFFF
 
 
-def tally(const int32_t[::1] tokens, double[::1] counts, int32_t[::1] arrivals):
-    """Count into zeroed `counts`, and list rows in order of first appearance. Return how many appear."""
-    cdef int64_t i, n_seen = 0
+def tally(const int32_t[::1] tokens, double[::1] counts, int32_t[::1] arrivals, int64_t n_seen):
+    """Add to `counts`, and list rows as they first appear after the `n_seen` so far. Return the new total."""
+    cdef int64_t i
     for i in range(tokens.shape[0]):
         if not i & SIGNAL_MASK:
             PyErr_CheckSignals()

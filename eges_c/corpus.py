@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -37,10 +37,15 @@ class Corpus(ABC):
     def n_tokens(self) -> int:
         """The tokens in an epoch."""
 
-    @property
+    @cached_property
     @abstractmethod
+    def _tally(self) -> tuple[Doubles, Rows]:
+        """The counts, and all rows in order of first appearance."""
+
+    @property
     def counts(self) -> Doubles:
         """The occurrences of each id in an epoch."""
+        return self._tally[0]
 
     @property
     def traffic(self) -> Doubles:
@@ -50,9 +55,9 @@ class Corpus(ABC):
     @abstractmethod
     def __len__(self) -> int: ...
 
-    @abstractmethod
     def ranked(self) -> Rows:
         """Return all rows by falling count, ties by first appearance."""
+        return rank_rows(*self._tally)
 
     @abstractmethod
     def paired(self, keep: Mask) -> Mask:
@@ -95,11 +100,8 @@ class Sequences(Corpus):
         return len(self.offsets) - 1
 
     def __iter__(self) -> Iterator[list[Key]]:
-        first = 0
-        while first < len(self):
-            last = int(np.searchsorted(self.offsets, self.offsets[first] + LISTED))
-            yield from self._lists(self.tokens, self.offsets[first : last + 1])
-            first = last
+        for parts in runs(self.offsets, LISTED):
+            yield from self._lists(self.tokens, self.offsets[parts.start : parts.stop + 1])
 
     def __repr__(self) -> str:
         return f"<{len(self):,} sequences: {self.n_tokens:,} tokens of {len(self.vocabulary):,} ids>"
@@ -110,18 +112,7 @@ class Sequences(Corpus):
 
     @cached_property
     def _tally(self) -> tuple[Doubles, Rows]:
-        counts, arrivals = np.zeros(len(self.vocabulary)), np.empty(len(self.vocabulary), np.int32)
-        n_seen = tally(self.tokens, counts, arrivals)
-        arrivals[n_seen:] = np.flatnonzero(counts == 0)
-        return counts, arrivals
-
-    @property
-    def counts(self) -> Doubles:
-        return self._tally[0]
-
-    def ranked(self) -> Rows:
-        counts, arrivals = self._tally
-        return arrivals[np.argsort(-counts[arrivals], kind="stable")]
+        return count_rows([self.tokens], len(self.vocabulary))
 
     def paired(self, keep: Mask) -> Mask:
         paired = np.zeros(len(self.vocabulary), np.bool_)
@@ -150,6 +141,28 @@ class Sequences(Corpus):
 
     def fingerprint(self) -> str:
         return digest(self.vocabulary, self.tokens, self.offsets)
+
+
+def count_rows(blocks: Iterable[Rows], n_rows: int) -> tuple[Doubles, Rows]:
+    """Return each row's count, and all rows in order of first appearance, absent ones last."""
+    counts, arrivals, n_seen = np.zeros(n_rows), np.empty(n_rows, np.int32), 0
+    for tokens in blocks:
+        n_seen = tally(tokens, counts, arrivals, n_seen)
+    arrivals[n_seen:] = np.flatnonzero(counts == 0)
+    return counts, arrivals
+
+
+def rank_rows(counts: Doubles, arrivals: Rows) -> Rows:
+    return arrivals[np.argsort(-counts[arrivals], kind="stable")]
+
+
+def runs(offsets: Offsets, size: int) -> Iterator[slice]:
+    """Group the parts that `offsets` bounds into consecutive runs of about `size` elements."""
+    first = 0
+    while first < len(offsets) - 1:
+        last = min(int(np.searchsorted(offsets, offsets[first] + size)), len(offsets) - 1)
+        yield slice(first, last)
+        first = last
 
 
 def digest(vocabulary: Vocabulary, *arrays: NDArray[Any]) -> str:

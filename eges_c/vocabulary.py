@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -151,7 +152,11 @@ def pack(keys: Iterable[Key]) -> Iterator[Packed]:
         for start in range(0, len(keys), BLOCK):
             yield pack_integers(keys[start : start + BLOCK].astype(f"{keys.dtype.kind}8"))
     else:
-        yield from (block for block, _ in pack_sequences([keys], as_list))
+        yield from (block for block, _ in pack_sequences(_batches(keys), as_list))
+
+
+def _batches(keys: Iterable[Key]) -> Iterable[Iterable[Key]]:
+    return iter(lambda: list(islice(keys, BLOCK)), []) if isinstance(keys, Iterator) else [keys]
 
 
 def _find(index: Index, keys: Iterable[Key], add: bool) -> Rows:
