@@ -23,25 +23,36 @@ PRIMITIVE vec load_some(const float *from, int count) {
 }
 #endif
 
-/* out[q * stride + r] = queries[q] . rows[r] for four rows and `count` <= 3 queries of any length, and
- * squares[r] = rows[r] . rows[r] unless it is NULL. The order of each sum is always the same. */
-PRIMITIVE void dots4(const float *const *queries, int count, const float *const *rows, int length,
+/* For r = 0, gap, 2 gap and 3 gap, and `count` <= 3 consecutive queries of any length: out[q * stride + r] =
+ * query q . rows[r], and squares[r] = rows[r] . rows[r] unless it is NULL. Every sum runs in the same order. */
+PRIMITIVE void dots4(const float *queries, int count, const float *const *rows, ptrdiff_t gap, ptrdiff_t length,
                      float *out, ptrdiff_t stride, float *squares) {
     vec sums[3][4] = {0}, own[4] = {0}, query[3];
+    float four[4];
+    ptrdiff_t at = 0;
 #define STEP(read) { \
-    EACH(q, count) query[q] = read(queries[q] + i); \
+    EACH(q, count) query[q] = read(queries + q * length + at); \
     EACH(r, 4) { \
-        vec row = read(rows[r] + i); \
+        vec row = read(rows[r * gap] + at); \
         in_register(row); \
         EACH(q, count) sums[q][r] = fused(query[q], row, sums[q][r]); \
         if (squares) own[r] = fused(row, row, own[r]); \
     } }
-#define REST(from) load_some(from, (int)(length - i))
-    ptrdiff_t i = 0;
-    for (; i + LANES <= length; i += LANES) STEP(load)
-    if (i < length) STEP(REST)
-    EACH(q, count) totals4(sums[q], out + q * stride);
-    if (squares) totals4(own, squares);
+#define REST(from) load_some(from, (int)(length - at))
+    for (; at + LANES <= length; at += LANES) STEP(load)
+    if (at < length) STEP(REST)
+    EACH(q, count) { totals4(sums[q], four); EACH(r, 4) out[q * stride + r * gap] = four[r]; }
+    if (squares) { totals4(own, four); EACH(r, 4) squares[r * gap] = four[r]; }
+}
+
+/* The first place from `at` on where x > floor, or `width`. */
+PRIMITIVE ptrdiff_t next_above(const float *x, ptrdiff_t at, ptrdiff_t width, float floor) {
+#if LANES == 8
+    for (int found; at + LANES <= width; at += LANES)
+        if ((found = lane_bits(load(x + at) > floor))) return at + __builtin_ctz(found);
+#endif
+    while (at < width && !(x[at] > floor)) at++;
+    return at;
 }
 
 /* out[i] = e^(x[i] + shift), capped at 1, added to out[i]; returns nothing else. */

@@ -3,25 +3,26 @@
 A listed score always comes from `dots4` and `finish`, so its bits do not depend on the path that found it.
 """
 
-from libc.math cimport INFINITY, exp, fabsf, log, logf, sqrt, sqrtf
+from libc.math cimport INFINITY, expf, fabsf, logf, sqrt, sqrtf
 from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memset
 
 from eges_c._best cimport Best, Word, offer, replace_worst, row_of, score_of
-from eges_c._simd cimport prefetch
+from eges_c._simd cimport PAD
 
 cdef extern from "_scan.h" nogil:
     enum: CAN_SCREEN
-    void dots4(const float** queries, int count, const float** rows, int length,
+    void dots4(const float* queries, int count, const float** rows, Py_ssize_t gap, Py_ssize_t length,
                float* out, Py_ssize_t stride, float* squares)
+    Py_ssize_t next_above(const float* x, Py_ssize_t at, Py_ssize_t width, float floor)
     void add_exps(const float* x, float shift, int width, float* out)
     float log_sum_exp(const float* x, int width)
     int screen4x24(const int32_t* rows, const int32_t* panel, int pairs, int32_t slack, const float* row_step,
                    const float* bias, const float* query_step, const float* floors, int* hits)
 
 cdef enum:
-    TILE = 64  # rows that stay in the nearest cache while the queries pass
+    TILE = 256  # rows handled together
     PANEL = 24
     NORM = 32000  # of a quantised vector, so that no dot product overflows
     TWIN_SLOTS = 8192
@@ -34,7 +35,7 @@ SCREENS = CAN_SCREEN
 cdef struct Tile:
     int count  # later places repeat the last row
     int32_t row[TILE]
-    const float* vector[TILE + 8]  # with the start of the next tile, for prefetching
+    const float* vector[TILE]
     float scale[TILE]
     float bias[TILE]
     float squares[TILE]
@@ -49,13 +50,6 @@ cdef struct Twins:
 
 cdef inline float finish(float dot, float scale, float bias) noexcept nogil:
     return dot * scale + bias
-
-
-cdef inline bint any_above(const float* values, float floor) noexcept nogil:
-    cdef int i, found = 0
-    for i in range(TILE):
-        found += values[i] > floor
-    return found
 
 
 cdef void* allocate(size_t size) except NULL:
@@ -81,51 +75,46 @@ cdef class Catalogue:
         self.scaled, self.biased, self.filtered = scale is not None, bias is not None, allowed is not None
 
     cdef void fill(self, Tile* tile, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t i, row
+        cdef const char* base = <const char*>&self.vectors[0, 0]
+        cdef Py_ssize_t stride = self.vectors.strides[0]
+        cdef int32_t i, first = start, last = stop - 1
         tile.count = min(TILE, stop - start)
-        for i in range(TILE + 8):
-            row = min(start + i, stop - 1)
-            if self.filtered:
-                row = self.allowed[row]
-            tile.vector[i] = &self.vectors[row, 0]
-            if i < TILE:
-                tile.row[i] = row
-                tile.scale[i] = self.scale[row] if self.scaled else 1
-                tile.bias[i] = self.bias[row] if self.biased else 0
+        for i in range(TILE):
+            tile.row[i], tile.scale[i], tile.bias[i] = first + min(i, last - first), 1, 0
+        for i in range(TILE * self.filtered):
+            tile.row[i] = self.allowed[tile.row[i]]
+        for i in range(TILE):
+            tile.vector[i] = <const float*>(base + tile.row[i] * stride)
+        for i in range(TILE * self.scaled):
+            tile.scale[i] = self.scale[tile.row[i]]
+        for i in range(TILE * self.biased):
+            tile.bias[i] = self.bias[tile.row[i]]
 
-    cdef void measure(self, Tile* tile, const float* query, float* dots, bint squares) noexcept nogil:
-        """Make the first pass over a tile, the one that waits for memory."""
-        cdef int r, ahead, i
-        for r in range(0, TILE, 4):
-            for ahead in range(r + 8, r + 12):
-                for i in range(0, self.dims, 16):
-                    prefetch(tile.vector[ahead] + i)
+    cdef void multiply(self, Tile* tile, const float* queries, Py_ssize_t count, float* out,
+                       bint squares) noexcept nogil:
+        """Write TILE dot products for each query, and fold the rows' norms into their scales if asked."""
+        # Four distant streams of memory arrive almost twice as fast as four neighbouring rows.
+        cdef Py_ssize_t r, q, dims = self.dims, gap = (tile.count + 3) // 4
+        for r in range(gap):
             if squares:
-                dots4(&query, 1, tile.vector + r, self.dims, dots + r, 0, tile.squares + r)
-            else:
-                dots4(&query, 1, tile.vector + r, self.dims, dots + r, 0, NULL)
-        if self.normalize:
-            for r in range(TILE):
-                tile.scale[r] /= sqrtf(tile.squares[r] + <float>(tile.squares[r] == 0))
+                dots4(queries, 1, tile.vector + r, gap, dims, out + r, TILE, tile.squares + r)
+            q = squares
+            while q + 3 <= count:
+                dots4(queries + q * dims, 3, tile.vector + r, gap, dims, out + q * TILE + r, TILE, NULL)
+                q += 3
+            if q + 2 == count:
+                dots4(queries + q * dims, 2, tile.vector + r, gap, dims, out + q * TILE + r, TILE, NULL)
+            elif q + 1 == count:
+                dots4(queries + q * dims, 1, tile.vector + r, gap, dims, out + q * TILE + r, TILE, NULL)
+        for r in range(tile.count * self.normalize):
+            tile.scale[r] /= sqrtf(tile.squares[r] + <float>(tile.squares[r] == 0))
 
     cdef void score(self, Tile* tile, const float* queries, Py_ssize_t count, float* out) noexcept nogil:
         """Write TILE scores for each query; places past the tile's end get -inf."""
-        cdef const float* some[3]
-        cdef Py_ssize_t q = 1, i, r
-        self.measure(tile, queries, out, self.normalize)
-        while q < count:
-            for i in range(3):
-                some[i] = queries + min(q + i, count - 1) * self.dims
-            for r in range(0, TILE, 4):
-                if count - q >= 3:
-                    dots4(some, 3, tile.vector + r, self.dims, out + q * TILE + r, TILE, NULL)
-                elif count - q == 2:
-                    dots4(some, 2, tile.vector + r, self.dims, out + q * TILE + r, TILE, NULL)
-                else:
-                    dots4(some, 1, tile.vector + r, self.dims, out + q * TILE + r, TILE, NULL)
-            q += 3
+        cdef Py_ssize_t q, r
+        self.multiply(tile, queries, count, out, self.normalize)
         for q in range(count):
-            for r in range(TILE):
+            for r in range(tile.count):
                 out[q * TILE + r] = finish(out[q * TILE + r], tile.scale[r], tile.bias[r])
             for r in range(tile.count, TILE):
                 out[q * TILE + r] = -INFINITY
@@ -215,10 +204,10 @@ cdef class Lists:
                 catalogue.fill(&tile, start, stop)
                 catalogue.score(&tile, &queries[self.first, 0], self.count, scores)
                 for q in range(self.count):
-                    if any_above(scores + q * TILE, self.floors[q]):
-                        for r in range(tile.count):
-                            if scores[q * TILE + r] > self.floors[q]:
-                                self.floors[q] = offer(self.best + q, scores[q * TILE + r], tile.row[r])
+                    r = next_above(scores + q * TILE, 0, TILE, self.floors[q])
+                    while r < TILE:
+                        self.floors[q] = offer(self.best + q, scores[q * TILE + r], tile.row[r])
+                        r = next_above(scores + q * TILE, r + 1, TILE, self.floors[q])
                 start += TILE
         free(scores)
 
@@ -246,13 +235,13 @@ cdef class Lists:
         with nogil:
             for q in range(self.count):
                 four[0] = four[1] = four[2] = four[3] = block + q * dims
-                dots4(four, 1, four, dims, dots, 0, NULL)
+                dots4(four[0], 1, four, 1, dims, dots, 0, NULL)
                 query_step[q] = quantise(four[0], dims, dots[0], 1, <int16_t*>rows)
                 for i in range(pairs):
                     panels[(q - q % PANEL) * pairs + i * PANEL + q % PANEL] = rows[i]
             while start < stop:
                 catalogue.fill(&tile, start, stop)
-                catalogue.measure(&tile, block, dots, True)
+                catalogue.multiply(&tile, block, 1, dots, True)
                 kept = 0
                 for r in range(tile.count):
                     # Ties go to the lower row, so no list has room for a row with this many twins before it.
@@ -289,7 +278,7 @@ cdef class Lists:
         for i in range(0, count, 4):
             for j in range(4):
                 four[j] = block + chosen[min(i + j, count - 1)] * dims
-            dots4(tile.vector + r, 1, four, dims, dots, 0, NULL)
+            dots4(tile.vector[r], 1, four, 1, dims, dots, 0, NULL)
             for j in range(min(4, count - i)):
                 q = chosen[i + j]
                 dots[j] = finish(dots[j], tile.scale[r], tile.bias[r])
@@ -302,7 +291,7 @@ cdef class Lists:
         cdef float* shifts = <float*>allocate(scores.shape[1] * sizeof(float))
         cdef bint filtered = allowed is not None
         cdef float shares[TILE]
-        cdef float floor
+        cdef float floor, score
         with nogil:
             for q in range(scores.shape[1]):
                 shifts[q] = logf(weights[base + q]) - log_sum_exp(&log_sums[q, 0], log_sums.shape[1])
@@ -314,14 +303,12 @@ cdef class Lists:
                     memset(shares, 0, sizeof(shares))
                     for q in range(begin, end):
                         add_exps(&scores[t, q, 0], shifts[q] - floor, TILE, shares)
-                    if not any_above(shares, 0.9999):
-                        continue
-                    for r in range(TILE):
-                        if shares[r] > 0.9999 and (not filtered or allowed[t * TILE + r]):
-                            self.floors[g] = offer(
-                                self.best + g, mixture(&scores[t, begin, r], shifts + begin, end - begin),
-                                t * TILE + r,
-                            )
+                    r = next_above(shares, 0, TILE, 0.9999)
+                    while r < TILE:
+                        if not filtered or allowed[t * TILE + r]:
+                            score = mixture(&scores[t, begin, r], shifts + begin, end - begin, self.floors[g])
+                            self.floors[g] = offer(self.best + g, score, t * TILE + r)
+                        r = next_above(shares, r + 1, TILE, 0.9999)
         free(shifts)
 
     def drain(self, list parts, int32_t[:, ::1] rows, float[:, ::1] scores):
@@ -341,11 +328,14 @@ cdef class Lists:
                 replace_worst(heap, i, heap[i])
 
 
-cdef float mixture(const float* scores, const float* shifts, Py_ssize_t count) noexcept nogil:
-    cdef double top = -INFINITY, total = 0
+cdef float mixture(const float* scores, const float* shifts, Py_ssize_t count, float floor) noexcept nogil:
+    """Return log sum e^(score + shift), or -inf where a glance shows that it is below the floor."""
+    cdef float top = -INFINITY, total = 0
     cdef Py_ssize_t q
     for q in range(count):
-        top = max(top, <double>scores[q * TILE] + shifts[q])
+        top = max(top, scores[q * TILE] + shifts[q])
+    if top + logf(count) < floor:
+        return -INFINITY
     for q in range(count):
-        total += exp(<double>scores[q * TILE] + shifts[q] - top)
-    return top + log(total)
+        total += expf(scores[q * TILE] + shifts[q] - top)
+    return top + logf(total)

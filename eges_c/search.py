@@ -71,6 +71,11 @@ def top_k(
     if not rows.size:
         return rows, scores
     workers = _workers(workers, m * n * dims)
+    if m == workers == 1:  # planning would take as long as searching a thousand rows
+        lists = _kernel.Lists(0, 1, k, excluded)
+        lists.scan(catalogue, queries, 0, n)
+        lists.drain([], rows, scores)
+        return rows, scores
     panel = _kernel.PANEL_QUERIES
     n_blocks = _round_up(-(-m * max(dims, k) // _BLOCK_VALUES), workers if m >= 4 * panel * workers else 1)
     block = _round_up(-(-m // n_blocks), panel)
@@ -85,14 +90,10 @@ def top_k(
         (lists.screen if screens else lists.scan)(catalogue, queries, *span)
         parts = unfinished[first]
         parts.append(lists)
-        if len(parts) == len(spans) and parts[-1] is lists:
+        if len(parts) == len(spans) and parts[-1] is lists:  # true in one thread only
             lists.drain(unfinished.pop(first)[:-1], rows, scores)
 
-    jobs = [(first, span) for first in unfinished for span in spans]
-    if len(jobs) == 1:
-        search(0, jobs[0])
-    else:
-        run_jobs(search, jobs, workers)
+    run_jobs(search, [(first, span) for first in unfinished for span in spans], workers)
     return rows, scores
 
 

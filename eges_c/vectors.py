@@ -75,33 +75,38 @@ class KeyedVectors(VectorTable):
         """
         if topn is not None and topn < 1:
             return []
-        query, used = None, []
-        for terms, sign in (positive, 1), (negative, -1):
-            for item in _listed(terms):
-                term, weight = item if isinstance(item, tuple | list) else (item, sign)
-                if isinstance(term, np.ndarray):
-                    vector = self._term(term, True)
-                else:
-                    used.append(self.get_index(term))
-                    vector = unit(self._vectors[used[-1]])
-                vector = vector if weight == 1 else weight * vector
-                query = vector if query is None else query + vector
-        if query is None:
-            raise ValueError("most_similar needs at least one id or vector")
+        query, used = self._direction(_listed(positive), _listed(negative))
         if indexer is not None and topn is not None:
-            return indexer.most_similar(unit(query), topn)
+            return indexer.most_similar(query, topn)
         span = slice(0, restrict_vocab) if restrict_vocab else slice(clip_start, clip_end or None)
-        index, queries = Index(self._vectors[span], normalize=True), unit(query)[None]
+        index = Index(self._vectors[span], normalize=True)
         if topn is None:
-            return all_scores(index, queries)[0]
-        rows, scores = top_k(index, queries, min(int(topn) + len(used), len(index.vectors)))
-        first = span.indices(len(self._vectors))[0]
-        return self._ranking(rows[0].tolist(), scores[0].tolist(), used, first)[:topn]
+            return all_scores(index, query[None])[0]
+        return self._ranking(index, query, int(topn), used, span.indices(len(self._vectors))[0])
 
-    def _ranking(self, rows: list[int], scores: list[float], used: list[int], first: int = 0) -> Ranking:
-        vocabulary, skipped = self.vocabulary, {-1, *(row - first for row in used)}
-        pairs = zip(rows, scores, strict=True)
-        return [(vocabulary[first + row], score) for row, score in pairs if row not in skipped]
+    def _direction(self, positive: list[Any], negative: list[Any]) -> tuple[Floats, list[int]]:
+        """Return the terms' weighted mean at length 1, and the rows of the ids among them."""
+        if len(positive) == 1 and not negative and isinstance(positive[0], KEY_TYPES):
+            row = self.get_index(positive[0])
+            return unit(self._vectors[row]), [row]
+        items = [(item, 1) for item in positive] + [(item, -1) for item in negative]
+        if not items:
+            raise ValueError("most_similar needs at least one id or vector")
+        pairs = [item if isinstance(item, (tuple, list)) else (item, sign) for item, sign in items]
+        query: Any = sum(weight * self._term(term, True) for term, weight in pairs)
+        return unit(query), self._used(term for term, _ in pairs)
+
+    def _used(self, terms: Iterable[Term]) -> list[int]:
+        return [self.get_index(term) for term in terms if not isinstance(term, np.ndarray)]
+
+    def _ranking(self, index: Index, query: Floats, topn: int, used: list[int], first: int = 0) -> Ranking:
+        """Search an index of the rows from `first` on."""
+        rows, scores = top_k(index, query[None], min(topn + len(used), len(index.vectors)))
+        found = dict(zip(rows[0].tolist(), scores[0].tolist(), strict=True))
+        for row in first - 1, *used:  # the padding too
+            found.pop(row - first, None)
+        keys = self.vocabulary.keys([first + row for row in found])
+        return list(zip(keys[:topn], found.values(), strict=False))
 
     def most_similar_cosmul(
         self,
@@ -122,10 +127,7 @@ class KeyedVectors(VectorTable):
         scores = shifted[: len(toward)].prod(axis=0) / (shifted[len(toward) :].prod(axis=0) + 1e-6)
         if topn is None:
             return scores
-        used = [self.get_index(term) for term in terms if not isinstance(term, np.ndarray)]
-        k = min(int(topn) + len(used), len(scores))
-        rows, best = top_k(Index(scores[:, None]), np.ones((1, 1), np.float32), k)
-        return self._ranking(rows[0].tolist(), best[0].tolist(), used)[:topn]
+        return self._ranking(Index(scores[:, None]), np.ones(1, np.float32), int(topn), self._used(terms))
 
     def similar_by_key(self, key: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
         return self.most_similar([key], topn=topn, restrict_vocab=restrict_vocab)
