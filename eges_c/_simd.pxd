@@ -1,5 +1,8 @@
 # Declarations of the primitives in _simd.h, which documents them.
 
+from libc.stdint cimport int32_t
+
+
 cdef extern from "_simd.h" nogil:
     enum: PAD
     void prefetch(const void* address)
@@ -13,3 +16,12 @@ cdef extern from "_simd.h" nogil:
     )
     void rescale(float* x, float factor, Py_ssize_t width)
     void blend(float* out, float a, const float* x, float b, const float* y, Py_ssize_t width)
+
+    enum: CAN_SCREEN
+    void dots4(const float* queries, int count, const float** rows, Py_ssize_t gap, Py_ssize_t length,
+               float* out, Py_ssize_t stride, float* squares)
+    Py_ssize_t next_above(const float* x, Py_ssize_t at, Py_ssize_t width, float floor)
+    void add_exps(const float* x, float shift, int width, float* out)
+    float log_sum_exp(const float* x, int width)
+    int screen4x24(const int32_t* rows, const int32_t* panel, int pairs, int32_t slack, const float* row_step,
+                   const float* bias, const float* query_step, const float* floors, int* hits)

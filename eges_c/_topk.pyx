@@ -9,17 +9,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memset
 
 from eges_c._best cimport Best, Word, offer, replace_worst, row_of, score_of
-from eges_c._simd cimport PAD
-
-cdef extern from "_scan.h" nogil:
-    enum: CAN_SCREEN
-    void dots4(const float* queries, int count, const float** rows, Py_ssize_t gap, Py_ssize_t length,
-               float* out, Py_ssize_t stride, float* squares)
-    Py_ssize_t next_above(const float* x, Py_ssize_t at, Py_ssize_t width, float floor)
-    void add_exps(const float* x, float shift, int width, float* out)
-    float log_sum_exp(const float* x, int width)
-    int screen4x24(const int32_t* rows, const int32_t* panel, int pairs, int32_t slack, const float* row_step,
-                   const float* bias, const float* query_step, const float* floors, int* hits)
+from eges_c._simd cimport CAN_SCREEN, add_exps, dots4, log_sum_exp, next_above, screen4x24
 
 cdef enum:
     TILE = 256  # rows handled together

@@ -117,7 +117,7 @@ class VectorTable:
 
     has_index_for = __contains__
 
-    def get_index(self, key: Key, default: int | None = None) -> int:
+    def get_index(self, key: Any, default: int | None = None) -> int:
         """Return an id's row, or `default`; without one, an unknown id is a KeyError."""
         if self._added and (added := self._added.get(str(key))):
             return added[0]

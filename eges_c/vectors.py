@@ -1,6 +1,6 @@
-"""`KeyedVectors`: gensim's queries and file methods, over a `VectorTable`."""
+"""`KeyedVectors`: gensim's queries, over a table that can be saved and loaded."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from eges_c.arrays import Floats
 from eges_c.extras import require
 from eges_c.search import Index, all_scores, top_k
-from eges_c.vector_table import KEY_TYPES, VectorTable, unit
+from eges_c.vector_files import StoredVectors
+from eges_c.vector_table import KEY_TYPES, unit
 from eges_c.vocabulary import Key
 
 Term = Key | Floats
@@ -29,7 +30,15 @@ def _cosine(a: Floats, b: Floats) -> float:
     return float(np.float32(unit(a.astype(float)).dot(unit(b.astype(float)))))
 
 
-class KeyedVectors(VectorTable):
+def _left_to_gensim(name: str) -> Callable[..., Any]:
+    def method(self: "KeyedVectors", *arguments: Any, **options: Any) -> Any:
+        """Run gensim's method of this name on `to_gensim()`."""
+        return getattr(self.to_gensim(), name)(*arguments, **options)
+
+    return method
+
+
+class KeyedVectors(StoredVectors):
     """Vectors by id, with gensim's method names and results. Similarity is the cosine."""
 
     def _term(self, term: Term, norm: bool) -> Floats:
@@ -203,3 +212,7 @@ class KeyedVectors(VectorTable):
         copy.next_index = len(self)
         copy.expandos = {name: np.array(self._attribute(name)) for name in self.expandos}
         return copy
+
+    evaluate_word_analogies = _left_to_gensim("evaluate_word_analogies")
+    evaluate_word_pairs = _left_to_gensim("evaluate_word_pairs")
+    wmdistance = _left_to_gensim("wmdistance")
