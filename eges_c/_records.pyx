@@ -1,11 +1,11 @@
 """The records of the word2vec formats: an id, a space, and a vector as decimal text or as raw floats.
 
-Ids cross the border as one text in which each ends with a newline. Numbers read back to the same bits.
+Ids that were read come as one text in which each ends with a newline. Numbers read back to the same bits.
 """
 
 from cpython.bytes cimport PyBytes_FromStringAndSize
 from libc.math cimport fabs, frexp, isfinite, signbit
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcpy
 
 cdef enum:
@@ -165,16 +165,19 @@ def read_binary(bytes data, float[:, ::1] out):
     return keys, at - start
 
 
-def write(bytes keys, const float[:, ::1] vectors, bint binary):
-    """Return the records of these vectors. `keys` holds one line for each."""
-    cdef Py_ssize_t row, i, dims = vectors.shape[1]
-    records = bytearray(len(keys) + vectors.shape[0] * (1 + dims * (4 if binary else NUMBER_BYTES)) + 16)
+def write(bytes prefix, const unsigned char[::1] text, const int64_t[::1] offsets,
+          const float[:, ::1] vectors, bint binary):
+    """Return the records of these vectors, whose ids are the spans of `text` between `offsets`."""
+    cdef Py_ssize_t row, i, dims = vectors.shape[1], lead = len(prefix)
+    cdef Py_ssize_t longest = lead + 2 + dims * (4 if binary else NUMBER_BYTES)
+    records = bytearray(text.shape[0] + vectors.shape[0] * longest + 16)
     cdef char* start = records
     cdef char* at = start
-    cdef const char* key = keys
+    cdef const char* opening = prefix
     for row in range(vectors.shape[0]):
-        while key[0] != c'\n':
-            at[0], at, key = key[0], at + 1, key + 1
+        memcpy(at, opening, lead)
+        memcpy(at + lead, &text[offsets[row]], offsets[row + 1] - offsets[row])
+        at += lead + offsets[row + 1] - offsets[row]
         if binary:
             at[0] = c' '
             memcpy(at + 1, &vectors[row, 0], 4 * dims)
@@ -183,5 +186,5 @@ def write(bytes keys, const float[:, ::1] vectors, bint binary):
             for i in range(dims):
                 at[0] = c' '
                 at = write_number(vectors[row, i], at + 1)
-        at[0], at, key = c'\n', at + 1, key + 1
+        at[0], at = c'\n', at + 1
     return memoryview(records)[:at - start]

@@ -23,12 +23,12 @@ SCREENS = CAN_SCREEN
 
 
 cdef struct Tile:
-    int count  # later places repeat the last row
     int32_t row[TILE]
     const float* vector[TILE]
     float scale[TILE]
     float bias[TILE]
     float squares[TILE]
+    int count  # later places repeat the last row
 
 
 cdef struct Twins:

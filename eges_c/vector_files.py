@@ -29,10 +29,10 @@ class StoredVectors(VectorTable):
     def to_arrays(self) -> storage.Arrays:
         arrays = {"vectors": self._vectors, **storage.nested("ids", self.vocabulary.to_arrays())}
         for name in self.expandos:
-            column = self._attribute(name)
+            column = self.attribute(name)
             if column.dtype == object:
                 arrays[f"json/{name}"] = np.frombuffer(
-                    json.dumps(column.tolist(), default=_plain).encode(), np.uint8
+                    json.dumps(column.tolist(), default=_for_json).encode(), np.uint8
                 )
             else:
                 arrays[f"attributes/{name}"] = column
@@ -72,7 +72,7 @@ class StoredVectors(VectorTable):
         vocabulary, order = self.vocabulary, np.arange(len(self))
         word2vec_format.check(vocabulary, prefix)
         if sort_attr in self.expandos:
-            order = order[::-1][np.argsort(self._attribute(sort_attr)[::-1], kind="stable")][::-1]
+            order = order[::-1][np.argsort(self.attribute(sort_attr)[::-1], kind="stable")][::-1]
         if fvocab is not None:
             if sort_attr not in self.expandos:
                 raise ValueError(f"there is no {sort_attr!r} attribute to write to {fvocab}")
@@ -81,8 +81,10 @@ class StoredVectors(VectorTable):
         records = word2vec_format.records(vocabulary, self._vectors, order, prefix, binary)
         word2vec_format.write(fname, chain(header, records), append)
         if fvocab is not None:
-            pairs = zip(vocabulary.keys(order), self._attribute(sort_attr)[order].tolist(), strict=True)
-            word2vec_format.write(fvocab, (f"{prefix}{key} {n}\n".encode() for key, n in pairs), append)
+            pairs = zip(vocabulary.keys(order), self.attribute(sort_attr)[order].tolist(), strict=True)
+            word2vec_format.write(
+                fvocab, ["".join(f"{prefix}{key} {n}\n" for key, n in pairs).encode()], append
+            )
 
     @classmethod
     def load_word2vec_format(
@@ -106,9 +108,12 @@ class StoredVectors(VectorTable):
         )
 
 
-def _plain(value: object) -> Any:
-    if isinstance(value, np.generic):
-        return value.item()
-    raise TypeError(
-        f"cannot save the attribute {value!r:.80}: only numbers, text, lists and dicts fit the file"
-    )
+def plain(value: object) -> Any:
+    """Return a NumPy scalar as Python's own, which JSON accepts."""
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _for_json(value: object) -> Any:
+    if not isinstance(value, np.generic):
+        raise TypeError(f"cannot save the attribute {value!r:.80}: it is no number, text, list or dict")
+    return plain(value)

@@ -91,7 +91,7 @@ class VectorTable:
 
     @index_to_key.setter
     def index_to_key(self, keys: Iterable[Key]) -> None:
-        self._use(Vocabulary(list(keys)))
+        self._use(keys if isinstance(keys, Vocabulary) else Vocabulary(list(keys)))
 
     @property
     def key_to_index(self) -> dict[Key, int]:
@@ -157,6 +157,10 @@ class VectorTable:
 
     def unit_normalize_all(self) -> None:
         self.vectors = unit(self._vectors)
+
+    def init_sims(self, replace: bool = False) -> None:
+        if replace:
+            self.unit_normalize_all()
 
     def __setitem__(self, keys: Key | Iterable[Key], weights: ArrayLike) -> None:
         self.add_vectors(keys, weights, replace=True)
@@ -225,7 +229,8 @@ class VectorTable:
         self.expandos[name] = column
         return column
 
-    def _attribute(self, name: str) -> NDArray[Any]:
+    def attribute(self, name: str) -> NDArray[Any]:
+        """Return an attribute's value for each id."""
         column = self.expandos[name]
         return (column if len(column) >= len(self) else self._column(name, column.dtype))[: len(self)]
 
@@ -235,7 +240,7 @@ class VectorTable:
 
     def get_vecattr(self, key: Key, attr: str) -> Any:
         """Return an attribute of an id, such as its "count"; 0 if only other ids were given one."""
-        return self._attribute(attr)[self.get_index(key)]
+        return self.attribute(attr)[self.get_index(key)]
 
     def vectors_for_all(
         self, keys: Iterable[Key], allow_inference: bool = True, copy_vecattrs: bool = False
@@ -245,5 +250,5 @@ class VectorTable:
         rows = rows[rows >= 0]
         table = self.wrap(self.vocabulary.take(rows), self._vectors[rows], np.zeros(len(rows), np.int64))
         if copy_vecattrs:
-            table.expandos = {name: self._attribute(name)[rows] for name in self.expandos}
+            table.expandos = {name: self.attribute(name)[rows] for name in self.expandos}
         return table

@@ -210,7 +210,7 @@ class KeyedVectors(StoredVectors):
         copy.vectors, copy.index_to_key = np.array(self._vectors), list(self.vocabulary)
         copy.key_to_index = {key: row for row, key in enumerate(copy.index_to_key)}
         copy.next_index = len(self)
-        copy.expandos = {name: np.array(self._attribute(name)) for name in self.expandos}
+        copy.expandos = {name: np.array(self.attribute(name)) for name in self.expandos}
         return copy
 
     evaluate_word_analogies = _left_to_gensim("evaluate_word_analogies")

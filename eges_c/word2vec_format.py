@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import os
 import re
 import shutil
 import warnings
@@ -39,7 +40,8 @@ class CutShortError(ValueError, EOFError):
     """A file ends early. It is an EOFError too, because gensim's is."""
 
 
-def _open(path: Path, mode: str, **options: str) -> IO[Any]:
+def open_file(path: Path, mode: str, **options: str) -> IO[Any]:
+    """Open a file, through the compression that its name ends with."""
     file: IO[Any] = OPENERS.get(path.suffix.lower(), open)(path, mode, **options)
     return file
 
@@ -48,7 +50,7 @@ def _open(path: Path, mode: str, **options: str) -> IO[Any]:
 def _reading(path: PathLike, binary: bool, encoding: str, errors: str) -> Iterator[IO[Any]]:
     """Open a file, and put its name on whatever goes wrong while it is read."""
     options = {} if binary else {"encoding": encoding, "errors": errors}
-    with _open(Path(path).expanduser(), "rb" if binary else "rt", **options) as file:
+    with open_file(Path(path).expanduser(), "rb" if binary else "rt", **options) as file:
         try:
             yield file
         except UnicodeDecodeError as error:
@@ -177,8 +179,8 @@ def records(
     step = max(1, BLOCK_BYTES // (4 * vectors.shape[1]))
     for start in range(0, len(order), step):
         rows = order[start : start + step]
-        keys = prefix + f"\n{prefix}".join(map(str, vocabulary.keys(rows))) + "\n"
-        yield _records.write(keys.encode(), np.ascontiguousarray(vectors[rows]), binary)
+        ids, some = vocabulary.take(rows).to_arrays(), np.ascontiguousarray(vectors[rows])
+        yield _records.write(prefix.encode(), ids["text"], ids["offsets"], some, binary)
 
 
 def write(path: PathLike, blocks: Iterable[bytes | memoryview], append: bool) -> None:
@@ -186,6 +188,14 @@ def write(path: PathLike, blocks: Iterable[bytes | memoryview], append: bool) ->
     with replacing(path) as draft:
         if append and (old := Path(path).expanduser()).exists():
             shutil.copyfile(old, draft)
-        with _open(draft, "ab") as file:
+        with open_file(draft, "ab") as file:
+            flushed = 0
             for block in blocks:
                 file.write(block)
+                # Starting the disk on each part now shortens the wait for the final sync.
+                if (
+                    hasattr(os, "posix_fadvise")
+                    and (size := os.fstat(file.fileno()).st_size) > flushed + 2**21
+                ):
+                    os.posix_fadvise(file.fileno(), flushed, size - flushed, os.POSIX_FADV_DONTNEED)
+                    flushed = size
