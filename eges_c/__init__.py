@@ -1,1 +1,37 @@
 """Item embeddings from behaviour sequences and side information (EGES)."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from eges_c.graph import ItemGraph as ItemGraph
+    from eges_c.model import EGES as EGES
+    from eges_c.storage import ModelFileError as ModelFileError
+    from eges_c.trainer import DivergenceError as DivergenceError
+    from eges_c.vectors import KeyedVectors as KeyedVectors
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `eges --help` does not wait for NumPy.
+_MODULES = {
+    "DivergenceError": "trainer",
+    "EGES": "model",
+    "ItemGraph": "graph",
+    "KeyedVectors": "vectors",
+    "LineSentence": "word2vec",
+    "Word2Vec": "word2vec",
+    "read_events": "tables.events",
+    "read_items": "tables.items",
+    "ModelFileError": "storage",
+}
+__all__ = list(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'eges_c' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"eges_c.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_MODULES})
