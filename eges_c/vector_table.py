@@ -113,7 +113,7 @@ class VectorTable:
         return iter(self.vocabulary)
 
     def __contains__(self, key: Any) -> bool:
-        return key in self._vocabulary or str(key) in self._added
+        return str(key) in self._added or key in self._vocabulary
 
     has_index_for = __contains__
 
