@@ -17,7 +17,8 @@ from eges_c.threads import run_jobs, usable_cores
 _kernel = native.load("_topk")
 
 # Work is counted in multiply-adds.
-_THREAD_WORK = 1_500_000  # below this, starting a thread costs more than it saves
+_THREAD_WORK = 2_500_000  # below this, starting a thread costs more than it saves
+_ROW_WORK = 32  # what a score costs beside its dot product
 _JOB_WORK = 2**33  # a fraction of a second, so that Ctrl-C is prompt
 _BLOCK_VALUES = 2**17  # of the queries searched together, which should stay in cache
 _SCREEN_QUERIES = 12  # fewer do not repay the rounding of the rows
@@ -70,7 +71,7 @@ def top_k(
     excluded, (rows, scores) = _checked_excluded(excluded, m), _outputs(m, k)
     if not rows.size:
         return rows, scores
-    workers = _workers(workers, m * n * dims)
+    workers = _workers(workers, m * n * (dims + _ROW_WORK))
     if m == workers == 1:  # planning would take as long as searching a thousand rows
         lists = _kernel.Lists(0, 1, k, excluded)
         lists.scan(catalogue, queries, 0, n)
@@ -111,7 +112,7 @@ def top_k_mixed(
     """Rank for each group of queries, queries[groups[g]:groups[g + 1]], as `top_k` does for each query.
 
     A group scores row u as log sum_j weights[j] * softmax_u(score_j). The softmax runs over all rows,
-    whatever the filters. An empty group lists nothing.
+    whatever the filters. An empty group lists nothing. A group's scores for all rows are held at once.
     """
     catalogue, queries = index._catalogue(), _checked_queries(queries, index)
     weights, groups = _one_each(weights, len(queries), "weights"), _checked_offsets(groups, len(queries))
@@ -123,7 +124,7 @@ def top_k_mixed(
     if allowed is not None:
         mask = np.zeros(_round_up(n, _kernel.TILE_ROWS), np.uint8)
         mask[_checked_allowed(allowed, index)] = 1
-    workers = _workers(workers, queries.size * n // 2)
+    workers = _workers(workers, n * (queries.size + len(queries) * _ROW_WORK) // 4)  # rows are read once
     blocks = list(_blocks_of_groups(groups.tolist(), min(max(_TABLE_VALUES // max(n, 1), 16), 64)))
 
     def search(_: int, block: tuple[int, int]) -> None:

@@ -180,6 +180,12 @@ class VectorTable:
         """Append ids with their vectors and attributes. Known ids keep theirs, unless `replace`."""
         vectors = np.asarray(weights, np.float32)
         if isinstance(keys, KEY_TYPES):
+            if vectors.shape == (self.vector_size,) and not extras:  # scripts do this in long loops
+                before, row = len(self), self._admit_one(keys)
+                self._grow()
+                if replace or row == before:
+                    self._vectors[row] = vectors
+                return
             keys, vectors = [keys], vectors.reshape(1, -1)
         distinct, given = Vocabulary.encode(keys if isinstance(keys, np.ndarray) else list(keys))
         if vectors.shape != (len(given), self.vector_size) and (len(given) or vectors.size):
@@ -203,15 +209,17 @@ class VectorTable:
         if len(keys) > len(self) // 64:
             self._use(self.vocabulary.union(keys))
             return self._vocabulary.rows(keys)
-        for key in keys:
-            if key not in self:
-                row = len(self)
-                self._added[str(key)] = row, key
-                if self._index_to_key is not None:
-                    self._index_to_key.append(key)
-                if self._key_to_index is not None:
-                    self._key_to_index[key] = row
-        return np.array([self.get_index(key) for key in keys], np.int32)
+        return np.array([self._admit_one(key) for key in keys], np.int32)
+
+    def _admit_one(self, key: Any) -> int:
+        if (row := self.get_index(key, -1)) < 0:
+            row, key = len(self), str(key) if isinstance(key, str) else int(key)
+            self._added[str(key)] = row, key
+            if self._index_to_key is not None:
+                self._index_to_key.append(key)
+            if self._key_to_index is not None:
+                self._key_to_index[key] = row
+        return row
 
     def _grow(self) -> None:
         if len(self) > len(self._room) or not self._room.flags.writeable:

@@ -39,6 +39,13 @@ def test_reserved_room_is_filled_in_place():
     assert table.vectors.tolist() == [[1, 2], [3, 4], [3, 4]]
 
 
+def test_ids_added_one_by_one_come_back_as_plain_values():
+    table = VectorTable(1)
+    for value, key in enumerate([np.int64(7), np.str_("a"), "7"]):
+        table[key] = [value]
+    assert [(type(key), table[key][0]) for key in table.index_to_key] == [(int, 2), (str, 1)]
+
+
 def test_wrap_shares_its_arrays_until_a_read_only_one_must_change():
     vectors, counts = np.eye(2, dtype=np.float32), np.array([5, 3])
     vectors.flags.writeable = counts.flags.writeable = False
