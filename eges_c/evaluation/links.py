@@ -1,0 +1,59 @@
+"""The paper's link prediction: tell held-out links from pairs of items that were never linked."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from eges_c.arrays import Doubles, Mask, Offsets, Rows
+from eges_c.corpus import Corpus
+from eges_c.evaluation.baselines import nearby_pairs
+from eges_c.evaluation.metrics import Estimate, auc
+from eges_c.evaluation.split import Split, link_keys
+from eges_c.vector_table import unit
+from eges_c.vectors import KeyedVectors
+from eges_c.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Links:
+    """Pairs [2, n] of rows of `vocabulary`. The first are true, one for each of `sessions`."""
+
+    vocabulary: Vocabulary
+    pairs: Rows
+    sessions: Offsets
+
+    @classmethod
+    def draw(cls, corpus: Corpus, split: Split, rng: np.random.Generator) -> "Links | None":
+        """Return None where the log has no new link, or no unlinked pair."""
+        cases, ranked = split.cases, corpus.ranked()
+        true = np.stack([cases.seen[cases.offsets[1:] - 1], cases.targets])
+        new = _unlinked(true, split.train, corpus.vocabulary)
+        false = rng.choice(ranked[corpus.counts[ranked] > 0], (2, 2 * len(cases)))
+        false = false[:, _unlinked(false, corpus, corpus.vocabulary)][:, : new.sum()]
+        return (
+            cls(corpus.vocabulary, np.hstack([true[:, new], false]), cases.sessions[new])
+            if false.size
+            else None
+        )
+
+    def by_cosine(self, wv: KeyedVectors) -> Estimate:
+        """A pair with an item that is not served scores 0."""
+        rows = wv.vocabulary.rows(self.vocabulary)[self.pairs]
+        one, other = (unit(wv.vectors[end]) for end in rows)
+        return self._auc(np.einsum("ij,ij->i", one, other) * (rows >= 0).all(0))
+
+    def by_popularity(self, counts: Doubles) -> Estimate:
+        return self._auc(counts[self.pairs].prod(0))
+
+    def _auc(self, scores: Doubles) -> Estimate:
+        return auc(scores[: len(self.sessions)], scores[len(self.sessions) :], self.sessions)
+
+
+def _unlinked(pairs: Rows, corpus: Corpus, vocabulary: Vocabulary) -> Mask:
+    """Mark the pairs of different items that never stand side by side in the corpus."""
+    rows, keys = vocabulary.rows(corpus.vocabulary), link_keys(*pairs)
+    unlinked: Mask = pairs[0] != pairs[1]
+    for earlier, later, _ in nearby_pairs(corpus, 1):
+        links = np.sort(np.append(link_keys(rows[earlier], rows[later]), np.iinfo(np.int64).max))
+        unlinked &= links[links.searchsorted(keys)] != keys
+    return unlinked

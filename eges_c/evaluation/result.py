@@ -1,0 +1,154 @@
+"""What `evaluate` returns, as figures, text, HTML and JSON."""
+
+import math
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+from eges_c.evaluation.metrics import Estimate
+
+METRICS = {"hit_rate": "hit rate", "ndcg": "NDCG", "mrr": "MRR", "coverage": "coverage"}
+SEGMENTS = {
+    "all": "every target",
+    "head": "targets among the most popular fifth of the items",
+    "tail": "targets among the other items seen in training",
+    "cold": "targets never seen in training",
+    "cold only": "those with side information, ranked among cold items only",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    """`scores[segment][method][metric]` is an estimate with its 95% interval."""
+
+    model: str  # the method that the given settings describe: BGE, GES or EGES
+    best_baseline: str
+    hit_ratio: Estimate  # of the model to the best baseline, over all cases
+    topn: int
+    split: str
+    train_events: int
+    items: int
+    cases: dict[str, int]
+    scores: dict[str, dict[str, dict[str, Estimate]]]
+    links: int
+    link_auc: dict[str, Estimate]
+
+    @property
+    def ratio(self) -> float:
+        """The model's hit rate over the best baseline's. Never NaN: a model without a hit has 0."""
+        return self.hit_ratio.value
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain values that are valid JSON. An unbounded ratio becomes None."""
+        return {name: _plain(value) for name, value in vars(self).items()}
+
+    @classmethod
+    def from_dict(cls, plain: Any) -> "Evaluation":
+        try:
+            scores = {
+                str(segment): {
+                    str(method): {metric: _estimate(row[metric]) for metric in METRICS}
+                    for method, row in methods.items()
+                }
+                for segment, methods in plain["scores"].items()
+            }
+            return cls(
+                str(plain["model"]),
+                str(plain["best_baseline"]),
+                _estimate(plain["hit_ratio"]),
+                int(plain["topn"]),
+                str(plain["split"]),
+                int(plain["train_events"]),
+                int(plain["items"]),
+                {segment: int(plain["cases"][segment]) for segment in scores},
+                scores,
+                int(plain["links"]),
+                {str(method): _estimate(value) for method, value in plain["link_auc"].items()},
+            )
+        except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
+            raise ValueError(f"this is not a saved evaluation: {error!r}") from None
+
+    def __repr__(self) -> str:
+        tables = {segment: self._rows(segment) for segment in self.scores}
+        rows = [self._header(), *(row for table in tables.values() for row in table)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+
+        def line(row: list[str]) -> str:
+            return "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
+
+        lines = [self._verdict(), *self._setting(), "", line(self._header())]
+        for segment, table in tables.items():
+            lines += [self._caption(segment), *map(line, table)]
+        return "\n".join([*lines, "", self._link_line()])
+
+    def _repr_html_(self) -> str:
+        def line(tag: str, row: list[str], style: str = "") -> str:
+            cells = (
+                f'<{tag} style="text-align:{"right" if at else "left"};{style}">{escape(cell)}</{tag}>'
+                for at, cell in enumerate(row)
+            )
+            return f"<tr>{''.join(cells)}</tr>"
+
+        lines = [line("th", self._header())]
+        for segment, methods in self.scores.items():
+            lines.append(
+                f'<tr><th colspan="5" style="text-align:left">{escape(self._caption(segment))}</th></tr>'
+            )
+            hit_rates = [metrics["hit_rate"].value for metrics in methods.values()]
+            for row, hit_rate in zip(self._rows(segment), hit_rates, strict=True):
+                lines.append(line("td", row, "font-weight:bold" if 0 < hit_rate == max(hit_rates) else ""))
+        return (
+            f"<div><p><b>{escape(self._verdict())}</b><br>{'<br>'.join(map(escape, self._setting()))}</p>"
+            f"<table>{''.join(lines)}</table><p>{escape(self._link_line())}</p></div>"
+        )
+
+    def _verdict(self) -> str:
+        value, low, high = self.hit_ratio
+        if value in (0, math.inf):
+            return f"{self.model} has hits, and no baseline has any" if value else f"{self.model} has no hit"
+        return (
+            f"{self.model} has {value:.2f} times the hit rate of the best baseline, {self.best_baseline} "
+            f"({low:.2f} to {high:.2f})"
+        )
+
+    def _setting(self) -> list[str]:
+        return [
+            f"Split {self.split}",
+            f"Trained on {self.train_events:,} events; {self.items:,} items to rank; [95% intervals]",
+        ]
+
+    def _header(self) -> list[str]:
+        return ["", *(f"{label}@{self.topn}" for label in METRICS.values())]
+
+    def _caption(self, segment: str) -> str:
+        count = self.cases[segment]
+        return f"{segment}: {count:,} case{'s' * (count != 1)}, {SEGMENTS.get(segment, 'other targets')}"
+
+    def _rows(self, segment: str) -> list[list[str]]:
+        return [[method, *map(_spelled, row.values())] for method, row in self.scores[segment].items()]
+
+    def _link_line(self) -> str:
+        if not self.link_auc:
+            return "Link prediction: no new link, or no unlinked pair, to test on"
+        areas = ", ".join(f"{method} {_spelled(area)}" for method, area in self.link_auc.items())
+        return f"Link prediction AUC on {self.links:,} new links: {areas}"
+
+
+def _spelled(estimate: Estimate) -> str:
+    low, high = (f"{bound:.3f}".removeprefix("0") for bound in estimate[1:])
+    return f"{estimate.value:.4f} [{low}, {high}]"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Estimate):
+        return {name: None if math.isinf(number) else number for name, number in value._asdict().items()}
+    return {key: _plain(part) for key, part in value.items()} if isinstance(value, dict) else value
+
+
+def _estimate(plain: Any) -> Estimate:
+    estimate = Estimate(
+        *(math.inf if plain[name] is None else float(plain[name]) for name in Estimate._fields)
+    )
+    if any(map(math.isnan, estimate)):
+        raise ValueError("a figure is NaN")
+    return estimate
