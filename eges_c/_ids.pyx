@@ -1,7 +1,5 @@
 """Ids packed as text, and a hash index over them. An integer is its decimal digits, so 7 matches "7"."""
 
-import operator
-
 import numpy as np
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -127,17 +125,23 @@ cdef class Packed:
         cdef const char* text = PyUnicode_AsUTF8AndSize(key, &size)
         return self.append_text(text, size, integral)
 
-    cdef int append(self, key) except -1:
+    cdef inline int append(self, key) except -1:
         cdef int overflow
         cdef int64_t value
-        if type(key) is str or (type(key) is not int and isinstance(key, str)):
+        if type(key) is str:
             return self.append_string(key, False)
-        if type(key) is not int:
-            if isinstance(key, bool) or not isinstance(key, (int, np.integer)):
-                raise TypeError(f"an id is a string or an integer, not {type(key).__name__}: {key!r:.80}")
-            key = operator.index(key)
-        value = PyLong_AsLongLongAndOverflow(key, &overflow)
-        return self.append_string(str(key), True) if overflow else self.append_integer(value, value < 0)
+        if type(key) is int:
+            value = PyLong_AsLongLongAndOverflow(key, &overflow)
+            if not overflow:
+                return self.append_integer(value, value < 0)
+        return self.append_unusual(key)
+
+    cdef int append_unusual(self, key) except -1:
+        if isinstance(key, str):
+            return self.append_string(key, False)
+        if isinstance(key, bool) or not isinstance(key, (int, np.integer)):
+            raise TypeError(f"an id is a string or an integer, not {type(key).__name__}: {key!r:.80}")
+        return self.append_string(str(int(key)), True)
 
     cdef int append_list(self, list keys, Py_ssize_t start, Py_ssize_t stop) except -1:
         cdef Py_ssize_t i
@@ -169,10 +173,12 @@ cdef class Packed:
         return int(text) if self.integral[row] else text
 
     def keys(self, const int64_t[:] rows):
+        cdef Py_ssize_t i
         return [self.key(rows[i]) for i in range(rows.shape[0])]
 
     def take(self, const int64_t[:] rows):
         cdef Packed taken = Packed()
+        cdef Py_ssize_t i
         for i in range(rows.shape[0]):
             self.check(rows[i])
             taken.append_from(self, rows[i])
@@ -222,7 +228,7 @@ cdef class Index:
         return 0
 
     cdef inline int hash_batch(self, Packed keys, int64_t first, uint32_t* hashes) noexcept:
-        cdef int count = min(<int64_t>BATCH, keys.size - first)
+        cdef int count = min(<int64_t>BATCH, keys.size - first), i
         cdef const int64_t* offsets = keys.offsets + first
         for i in range(count):
             hashes[i] = hash_text(keys.text + offsets[i], offsets[i + 1] - offsets[i])
@@ -231,6 +237,7 @@ cdef class Index:
 
     cdef inline void fetch_batch(self, const uint32_t* hashes, int count) noexcept:
         cdef int32_t[BATCH] places
+        cdef int i
         for i in range(count):
             places[i] = self.slots[hashes[i] & self.mask].place
             fetch_soon(self.ids.offsets + places[i])
@@ -285,6 +292,7 @@ cdef class Index:
 
 def pack_integers(const integer[:] values):
     cdef Packed packed = Packed()
+    cdef Py_ssize_t i
     for i in range(values.shape[0]):
         packed.append_integer(values[i], integer is int64_t and <int64_t>values[i] < 0)
     return packed
