@@ -139,10 +139,14 @@ def top_k_mixed(
     return rows, scores
 
 
-def all_scores(index: Index, queries: Floats) -> Floats:
-    """Return every row's score [m, n], as `top_k` would give it."""
-    catalogue, queries, n = index._catalogue(), _checked_queries(queries, index), len(index.vectors)
-    table, _ = _tabulate(catalogue, n, queries, _workers(None, queries.size * n), summed=False)
+def all_scores(
+    index: Index, queries: Floats, *, allowed: Rows | None = None, workers: int | None = None
+) -> Floats:
+    """Return the scores [m, n] of all rows, or of those in `allowed`, as `top_k` would give them."""
+    allowed = _checked_allowed(allowed, index)
+    catalogue, queries = index._catalogue(allowed), _checked_queries(queries, index)
+    n = len(index.vectors if allowed is None else allowed)
+    table, _ = _tabulate(catalogue, n, queries, _workers(workers, queries.size * n), summed=False)
     return table.transpose(1, 0, 2).reshape(len(queries), len(table) * _kernel.TILE_ROWS)[:, :n]
 
 

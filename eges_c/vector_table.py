@@ -1,5 +1,6 @@
 """Vectors and attributes looked up by id: the container half of `KeyedVectors`."""
 
+import math
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
@@ -17,9 +18,9 @@ _folding = threading.Lock()
 def unit(vectors: NDArray[Any]) -> NDArray[Any]:
     """Scale vectors (the last axis) to length 1; zero stays zero."""
     if vectors.ndim == 1:
-        norms: Any = float(vectors.dot(vectors)) ** 0.5 or 1
+        norms: Any = math.sqrt(vectors.dot(vectors)) or 1
     else:
-        norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))[:, None]
+        norms = np.sqrt((vectors[:, None] @ vectors[:, :, None])[:, 0])  # the same bits as one by one
         norms[norms == 0] = 1
     scaled: NDArray[Any] = vectors / norms
     return scaled

@@ -72,6 +72,9 @@ def test_matches_the_naive_search(pieces, n, dims, m, normalize):
     index = Index(normal(n, dims + 3)[:, 1:-2], normal(n, seed=1), normal(n, seed=2), normalize)
     queries = normal(m, dims)
     assert_allclose(all_scores(index, queries), naive_scores(index, queries), atol=1e-4)
+    assert_array_equal(
+        all_scores(index, queries, allowed=np.arange(0, n, 2)), all_scores(index, queries)[:, ::2]
+    )
     assert_exact(index, queries, 10)
     assert_exact(index, queries, 9, **filters(n, m))
 

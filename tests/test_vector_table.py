@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from eges_c.vector_table import VectorTable
+from eges_c.vector_table import VectorTable, unit
 from eges_c.vocabulary import Vocabulary
 
 
@@ -44,6 +44,13 @@ def test_ids_added_one_by_one_come_back_as_plain_values():
     for value, key in enumerate([np.int64(7), np.str_("a"), "7"]):
         table[key] = [value]
     assert [(type(key), table[key][0]) for key in table.index_to_key] == [(int, 2), (str, 1)]
+
+
+@pytest.mark.parametrize("dims", [1, 19, 128])
+def test_unit_gives_a_row_the_same_bits_alone(dims):
+    vectors = np.random.default_rng(0).standard_normal((200, dims), np.float32)
+    vectors[0] = 0
+    assert_array_equal(unit(vectors), [unit(vector) for vector in vectors])
 
 
 def test_wrap_shares_its_arrays_until_a_read_only_one_must_change():
