@@ -29,6 +29,13 @@ class Catalogue(NamedTuple):
     owners: Rows
     columns: list[Column]
 
+    def sample(self, column: Column) -> Rows:
+        """Return a column's picks without those of repeated rows, which must not shift a quantile."""
+        if len(self.owners) == len(self.items):
+            return column.picks
+        first = np.diff(np.maximum.accumulate(self.owners), prepend=-1) > 0
+        return column.picks[first if column.rows is None else first[column.rows]]
+
 
 def factorise(values: Iterable[Any]) -> tuple[list[Any], Rows]:
     """Return the distinct values, and the place of each value among them."""
@@ -105,10 +112,14 @@ def with_index(frame: Any) -> Any:
     return frame.reset_index(levels) if levels else frame
 
 
-def from_pandas(frame: Any, item: int, fields: Mapping[str, int]) -> Catalogue:
+def lacks_id(ids: Any) -> Any:
+    return (ids.isna() | ids.isin([""])).to_numpy()
+
+
+def from_pandas(frame: Any, item: int, fields: Iterable[tuple[str, int]]) -> Catalogue:
     """Read a pandas table, given the positions of its id column and of its fields."""
     ids = frame.iloc[:, item]
-    if (missing := ids.isna().to_numpy()).any():
+    if (missing := lacks_id(ids)).any():
         raise ValueError(f"row {missing.argmax() + 1} of the item table has no id in column {ids.name!r}")
     keys = ids.to_numpy()
     if keys.dtype.kind == "f":  # as a join or a gap since dropped leaves integers
@@ -116,7 +127,7 @@ def from_pandas(frame: Any, item: int, fields: Mapping[str, int]) -> Catalogue:
             raise ValueError(f"column {ids.name!r} holds {keys[broken][0]}, which is not an exact id")
         keys = keys.astype(np.int64)
     items, owners = Vocabulary.encode(keys)
-    return Catalogue(items, owners, [_series_column(name, frame.iloc[:, at]) for name, at in fields.items()])
+    return Catalogue(items, owners, [_series_column(name, frame.iloc[:, at]) for name, at in fields])
 
 
 def _series_column(name: str, series: Any) -> Column:

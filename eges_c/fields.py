@@ -4,6 +4,7 @@ import datetime
 import math
 import numbers
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -33,7 +34,8 @@ def fold(name: object) -> str:
 def plain(value: Any) -> Cell:
     """Give a value the one spelling that it has in every kind of table; None if it is missing."""
     if isinstance(value, str):
-        return _TRUTHS.get(value, value).strip() or None
+        text = unicodedata.normalize("NFC", value).strip()
+        return _TRUTHS.get(text, text) or None
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64):
@@ -65,15 +67,17 @@ class Field:
     edges: tuple[float, ...] | None = None  # A bin includes its lower edge.
 
     @classmethod
-    def inferred(cls, name: str, cells: Sequence[Cell], picks: Rows, bins: int = BINS) -> "Field":
+    def inferred(
+        cls, name: str, cells: Sequence[Cell], picks: Rows, bins: int = BINS, separator: str = "|"
+    ) -> "Field":
         """Choose the default rule for the column `cells[picks]`."""
         kinds = set(map(type, cells))
         if float in kinds and str not in kinds and len(set(cells) - {None}) > _FEW_NUMBERS:
             return cls.binned(name, cells, picks, bins)
         if str in kinds and _PROSE.fullmatch(fold(name)):
             return cls(name, words=True)
-        piped = str in kinds and any("|" in cell for cell in cells if isinstance(cell, str))
-        return cls(name, separator="|" if piped else None)
+        listed = str in kinds and any(separator in cell for cell in cells if isinstance(cell, str))
+        return cls(name, separator if listed else None)
 
     @classmethod
     def binned(cls, name: str, cells: Sequence[Cell], picks: Rows, bins: int) -> "Field":

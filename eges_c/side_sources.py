@@ -1,5 +1,6 @@
 """Accept side information in any of its forms."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,14 +14,14 @@ def as_side_info(source: Any, like: SideInfo | None = None) -> SideInfo:
     like = SideInfo.empty() if like is None else like
     if source is None:
         return SideInfo.empty()
-    if isinstance(source, SideInfo):
-        fields = [_known(like, field.name) or field for field in source.fields]
-        if source.raw is None or tuple(fields) == source.fields:
-            return source
-        return SideInfo.build(source.raw, fields)
-    catalogue = _catalogue(source, like)
-    fields = [_known(like, c.name) or Field.inferred(c.name, c.cells, c.picks) for c in catalogue.columns]
-    return SideInfo.build(catalogue, fields)
+    if isinstance(source, Mapping):
+        return _built(from_mapping(source, [field.name for field in like.fields]), like)
+    if is_pandas(source):
+        frame = with_index(source)
+        return _built(from_pandas(frame, 0, [(str(name), at) for at, name in enumerate(frame)][1:]), like)
+    side = source if isinstance(source, SideInfo) else _read(source)
+    fields = tuple(_known(like, field.name) or field for field in side.fields)
+    return side if side.raw is None or fields == side.fields else SideInfo.build(side.raw, fields)
 
 
 def _known(like: SideInfo, name: str) -> Field | None:
@@ -28,10 +29,20 @@ def _known(like: SideInfo, name: str) -> Field | None:
     return None if at is None else like.fields[at]
 
 
-def _catalogue(source: Any, like: SideInfo) -> Catalogue:
-    if isinstance(source, Mapping):
-        return from_mapping(source, [field.name for field in like.fields])
-    if is_pandas(source):
-        frame = with_index(source)
-        return from_pandas(frame, 0, {str(name): at for at, name in enumerate(frame.columns) if at})
-    raise TypeError(f"side_info must be a dict, a table or a file's path, not {type(source).__name__}")
+def _built(catalogue: Catalogue, like: SideInfo) -> SideInfo:
+    fields = [
+        _known(like, column.name) or Field.inferred(column.name, column.cells, catalogue.sample(column))
+        for column in catalogue.columns
+    ]
+    return SideInfo.build(catalogue, fields)
+
+
+def _read(source: Any) -> SideInfo:
+    from eges_c.tables.items import read_items
+
+    if isinstance(source, str | os.PathLike):
+        return read_items(source)
+    if not hasattr(type(source), "columns"):
+        raise TypeError(f"side_info must be a dict, a table or a file's path, not {type(source).__name__}")
+    titles = getattr(source, "column_names", None) or source.columns
+    return read_items(source, item=next(iter(titles), None))

@@ -1,0 +1,6 @@
+from collections.abc import Generator
+from typing import Any
+
+class StreamError(Exception): ...
+
+def batches(capsule: object) -> Generator[list[Any], None, None]: ...

@@ -1,0 +1,52 @@
+"""Read a graph's edges from a file or a table."""
+
+from typing import Any
+
+import numpy as np
+
+from eges_c.arrays import Doubles, Rows
+from eges_c.tables import names
+from eges_c.tables.delimited import Dialect
+from eges_c.tables.sources import read_table
+from eges_c.tables.table import Encoder, Table
+from eges_c.vocabulary import Vocabulary
+
+_ROLES = ("source", "target", "weight")
+
+
+def read_edges(source: Any) -> tuple[Vocabulary, Rows, Rows, Doubles | None]:
+    """Return the nodes, each edge's source and target among them, and the weights if there are any."""
+    return read_table(source, Dialect(names.usual(*_ROLES), bare=True), _read)
+
+
+def _find_columns(table: Table) -> list[int]:
+    """Take columns by their usual names, and the others by position."""
+    found = [names.candidates(table.names, role)[:1] for role in _ROLES]
+    if found[0] and found[1]:
+        return [at for role in found for at in role]
+    others = [at for at, name in enumerate(table.names) if name and [at] != found[2]]
+    if len(others) < 2 or (len(others) > 3 and not found[2]):
+        raise ValueError(
+            f"edges need the columns source, target and perhaps weight, by name or in that order, but "
+            f"{table.label} has: {names.listing(table.names)}"
+        )
+    return others[:2] + (found[2] or others[2:])
+
+
+def _read(table: Table) -> tuple[Vocabulary, Rows, Rows, Doubles | None]:
+    source, target, *weight = _find_columns(table)
+    encode = Encoder(all(table.is_integer(at) or table.is_fraction(at) for at in (source, target)))
+    numbers = [f"coalesce({table.numbers(at)}, 'nan')" for at in weight]
+    ends, weights = [np.empty((0, 2), np.int32)], [np.empty(0)]
+    for sources, targets, *rest in table.stream(table.ids(source), table.ids(target), *numbers):
+        ends.append(np.column_stack([encode(sources), encode(targets)]))
+        weights += rest
+    codes, values = np.concatenate(ends), np.concatenate(weights)
+    if not codes.all():
+        edge, end = np.argwhere(codes == 0)[0]
+        raise ValueError(f"{table.where((source, target)[end], '')}: edge {edge + 1} has no {_ROLES[end]}")
+    if np.isnan(values).any():
+        text = table.first(weight[0], f"isnan({numbers[0]})")
+        raise ValueError(f"{table.where(weight[0], text)}: the weight {text!r:.80} is not a plain number")
+    vocabulary = encode.renumber(codes.reshape(-1))
+    return vocabulary, codes[:, 0].copy(), codes[:, 1].copy(), values if weight else None

@@ -1,0 +1,207 @@
+"""Open files and in-memory tables in DuckDB."""
+
+import codecs
+import glob
+import os
+import tempfile
+from collections.abc import Callable
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from eges_c._arrow import StreamError
+from eges_c.columns import is_pandas, with_index
+from eges_c.fields import fold
+from eges_c.tables.delimited import MAX_LINE, Dialect, Layout, find_layout, find_line, tidy
+from eges_c.tables.files import find_files, format_of, is_gzip
+from eges_c.tables.table import Table, literal
+from eges_c.threads import usable_cores
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Result = TypeVar("Result")
+_CONFIG = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "arrow_large_buffer_size": True,
+    "pandas_analyze_sample": 2**40,  # After a sample of integers, a later "007" would be read as 7.
+}
+
+
+def connect(scratch: str) -> "DuckDBPyConnection":
+    """Return a private database that works in UTC, downloads nothing, and spills into `scratch`."""
+    import duckdb
+
+    connection = duckdb.connect(config={**_CONFIG, "temp_directory": scratch, "threads": usable_cores()})
+    connection.execute(
+        "SET TimeZone = 'UTC'; SET enable_progress_bar = false; SET streaming_buffer_size = '64MB'"
+    )
+    return connection
+
+
+def read_table(source: Any, dialect: Dialect, read: Callable[[Table], Result]) -> Result:
+    """Open `source` and pass it to `read`, which may be called again if a text file turns out untidy."""
+    import duckdb
+
+    is_path = isinstance(source, str | os.PathLike)
+    label = os.fspath(source) if is_path else "the table"
+    with tempfile.TemporaryDirectory(prefix="eges-") as scratch, connect(scratch) as connection:
+        try:
+            if not is_path:
+                return read(_open_memory(connection, label, source))
+            files = find_files(label)
+            kind, *others = formats = list(dict.fromkeys(map(format_of, files)))
+            if others:
+                raise ValueError(f"{label} mixes {' and '.join(formats)} files: choose some with a glob")
+            if kind != "CSV":
+                return read(_open_typed(connection, label, files, kind))
+            layouts = {file: find_layout(file, dialect) for file in files}
+            if codecs.lookup(dialect.encoding).name == "utf-8" and all(
+                one.regular for one in layouts.values()
+            ):
+                try:
+                    return read(_open_text(connection, label, layouts, dialect))
+                except (duckdb.Error, StreamError):
+                    pass  # The slower reader mends the file, or names the line.
+            return read(_open_text(connection, label, layouts, dialect, Path(scratch)))
+        except (duckdb.Error, StreamError) as error:
+            raise ValueError(f"cannot read {label}: {str(error).splitlines()[0]:.400}") from None
+        except RuntimeError as error:
+            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+                raise KeyboardInterrupt from None
+            raise
+
+
+class _Stream:
+    """Shows only a table's Arrow stream: DuckDB would import pyarrow to read polars in any other way."""
+
+    def __init__(self, table: Any) -> None:
+        self._table = table
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self._table.__arrow_c_stream__()
+
+
+def _open_memory(connection: "DuckDBPyConnection", label: str, source: Any) -> Table:
+    if type(source).__name__ == "LazyFrame":
+        source = source.collect()
+    if is_pandas(source):
+        connection.register("given", with_index(source).rename(columns=str))
+    elif not hasattr(source, "__arrow_c_stream__"):
+        raise TypeError(
+            f"expected a file's path or a pandas, polars or Arrow table, not {type(source).__name__}"
+        )
+    elif hasattr(source, "columns"):
+        connection.register("given", _Stream(source))
+    else:  # a reader, which gives its rows only once
+        connection.register("reader", source)
+        connection.execute("CREATE TABLE given AS FROM reader")
+    return _open_query(connection, label, "given")
+
+
+def _open_query(connection: "DuckDBPyConnection", label: str, query: str) -> Table:
+    relation = connection.sql(f"FROM {query}")
+    aliases = ", ".join(f"c{at}" for at in range(len(relation.columns)))
+    connection.execute(f"CREATE VIEW source AS FROM {query} AS t({aliases})")
+    return Table(connection, label, relation.columns, list(map(str, relation.types)))
+
+
+def _paths(files: list[Path]) -> str:
+    return f"[{', '.join(literal(glob.escape(str(file.absolute()))) for file in files)}]"
+
+
+def _compression(file: Path) -> str:
+    return "compression = 'gzip'" if is_gzip(file) else "compression = 'none'"
+
+
+def _open_typed(connection: "DuckDBPyConnection", label: str, files: list[Path], kind: str) -> Table:
+    # Folders such as day=2024-03-01 become columns, unless they lie above all the files.
+    common = os.path.commonpath([file.absolute().parent for file in files])
+    hive = all("=" in os.path.relpath(file.parent, common) for file in files)
+    arguments = f"{_paths(files)}, hive_partitioning = {hive}" + ", hive_types_autocast = false" * hive
+    if kind == "Parquet":
+        return _open_query(connection, label, f"read_parquet({arguments}, union_by_name = true)")
+    arguments += f", {_compression(files[0])}" * (len(set(map(is_gzip, files))) == 1)
+    found = connection.sql(
+        f"FROM read_json({arguments}, sample_size = -1, union_by_name = true, "
+        "map_inference_threshold = -1, field_appearance_threshold = 0)"
+    )
+    # Text stays text, since DuckDB would guess at dates.
+    columns = []
+    for name, guess in zip(found.columns, map(str, found.types), strict=True):
+        inner = guess.removesuffix("[]")
+        kept = inner in ("BIGINT", "UBIGINT", "HUGEINT", "DOUBLE", "BOOLEAN") or inner.endswith((")", "]"))
+        columns.append(f"{literal(name)}: {literal(guess if kept else guess.replace(inner, 'VARCHAR'))}")
+    return _open_query(connection, label, f"read_json({arguments}, columns = {{{', '.join(columns)}}})")
+
+
+def _keys(layout: Layout) -> list[tuple[str, int]]:
+    """Identify columns across files: by folded name, and by turn where a name is repeated."""
+    folded = list(map(fold, layout.names))
+    return [(name, folded[:at].count(name)) for at, name in enumerate(folded)]
+
+
+def _open_text(
+    connection: "DuckDBPyConnection",
+    label: str,
+    layouts: dict[Path, Layout],
+    dialect: Dialect,
+    scratch: Path | None = None,
+) -> Table:
+    """Read every cell as text, directly or from tidied copies in `scratch`."""
+    names: dict[tuple[str, int], str] = {}
+    for layout in layouts.values():
+        names |= {
+            key: name for key, name in zip(_keys(layout), layout.names, strict=True) if key not in names
+        }
+    for file, layout in layouts.items():
+        if lacking := [names[key] for key in names.keys() - _keys(layout) if key[0] in dialect.known]:
+            raise ValueError(f"{file} lacks the column {min(lacking)!r}, which other files of {label} have")
+    parts, skipped = list(layouts.items()), 0
+    for at, (file, layout) in enumerate(parts if scratch else []):
+        copy = Path(scratch or "", f"{at}.csv")
+        skipped += tidy(file, layout, dialect, copy)
+        parts[at] = copy, layout._replace(delimiter=",", skip=0)
+    scans = [
+        _scan([file for file, _ in group], layout, list(names))
+        for (layout, _), group in groupby(parts, lambda part: (part[1], is_gzip(part[0])))
+    ]
+    connection.execute(f"CREATE OR REPLACE VIEW source AS {' UNION ALL '.join(scans)}")
+
+    def locate(column: int, text: str) -> str | None:
+        key = list(names)[column]
+        for file, layout in layouts.items():
+            keys = _keys(layout)
+            if key in keys and (line := find_line(file, layout, dialect.encoding, keys.index(key), text)):
+                return f"{file}, line {line}"
+        return None
+
+    delimiter = next(iter(layouts.values())).delimiter
+    return Table(
+        connection, label, list(names.values()), ["VARCHAR"] * len(names), delimiter, skipped, locate
+    )
+
+
+def _scan(files: list[Path], layout: Layout, wanted: list[tuple[str, int]]) -> str:
+    raw = [f"r{at}" for at in range(len(layout.names))]
+    # trim() is slow, and few cells need it. Bytes from C2 up start a no-break space, or any other letter.
+    spaces = literal(" \t\r\n\u00a0\u3000")
+    cells = [
+        f"nullif(CASE WHEN {r} < '!' OR {r} > '~' OR suffix({r}, ' ') OR suffix({r}, chr(9)) "
+        f"OR suffix({r}, chr(160)) THEN trim({r}, {spaces}) ELSE {r} END, '')"
+        for r in raw
+    ]
+    own = dict(zip(_keys(layout), cells, strict=True))
+    columns = ", ".join(f"{own.get(key, 'NULL::VARCHAR')} AS c{at}" for at, key in enumerate(wanted))
+    types = ", ".join(f"{r}: 'VARCHAR'" for r in raw)
+    # Files that were joined end to end repeat the header.
+    header = " AND ".join(
+        f"{r} IS NOT DISTINCT FROM {literal(n)}" for r, n in zip(raw, layout.names, strict=True) if n
+    )
+    return rf"""SELECT {columns} FROM read_csv(
+        {_paths(files)}, columns = {{{types}}}, delim = {literal(layout.delimiter)}, skip = {layout.skip},
+        auto_detect = false, header = false, quote = '"', escape = '"', nullstr = ['', '\N'],
+        strict_mode = true, hive_partitioning = false, max_line_size = {MAX_LINE}, {_compression(files[0])}
+    ) WHERE coalesce({", ".join(cells)}) IS NOT NULL AND NOT ({header or "false"})"""

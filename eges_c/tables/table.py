@@ -1,0 +1,141 @@
+"""A table in DuckDB, streamed out as NumPy arrays."""
+
+import re
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eges_c._arrow import batches
+from eges_c._ids import Index, Packed
+from eges_c._tokens import tally
+from eges_c.arrays import Offsets, Rows
+from eges_c.corpus import BLOCK
+from eges_c.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+SAMPLE = 10_000
+INTEGER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER")
+FRACTION = re.compile(r"FLOAT|DOUBLE|DECIMAL\([\d, ]*\)")
+Text = tuple[NDArray[np.uint8], Offsets]
+
+
+def literal(text: object) -> str:
+    """Write text into SQL so that it stays text."""
+    return "'" + str(text).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+class Encoder:
+    """Numbers the texts of a streamed column by first appearance. 0 stands for a missing one."""
+
+    def __init__(self, integral: bool = False) -> None:
+        self._integral = integral
+        self._index = Index(Packed(np.empty(0, np.uint8), np.zeros(2, np.int64), np.zeros(1, np.uint8)))
+
+    def __call__(self, text: Text) -> Rows:
+        return self._index.find(Packed(*text, np.full(len(text[1]) - 1, self._integral, np.uint8)), add=True)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """The texts so far, with "" in row 0."""
+        return Vocabulary.wrap(self._index.ids)
+
+    def renumber(self, tokens: Rows) -> Vocabulary:
+        """Return the ids that `tokens` holds, in order of first appearance, and rewrite it to match."""
+        vocabulary = self.vocabulary
+        arrivals = np.empty(len(vocabulary), np.int32)
+        used = arrivals[: tally(tokens, np.zeros(len(vocabulary)), arrivals, 0)]
+        rows = np.empty(len(vocabulary), np.int32)
+        rows[used] = np.arange(len(used))
+        for start in range(0, len(tokens), BLOCK):
+            tokens[start : start + BLOCK] = rows[tokens[start : start + BLOCK]]
+        return vocabulary.take(used)
+
+
+@dataclass
+class Table:
+    """The view `source`, whose columns are c0, c1 and so on, so that queries hold no name of the user's."""
+
+    connection: "DuckDBPyConnection"
+    label: str
+    names: list[str]
+    types: list[str]
+    delimiter: str | None = None  # of a text file, whose cells are all text
+    skipped: int = 0  # bad lines that were left out
+    locate: Callable[[int, str], str | None] = lambda column, text: None
+    _open: Generator[list[Any], None, None] | None = None
+
+    def is_integer(self, at: int) -> bool:
+        return bool(INTEGER.fullmatch(self.types[at]))
+
+    def is_fraction(self, at: int) -> bool:
+        return bool(FRACTION.fullmatch(self.types[at]))
+
+    def is_nested(self, at: int) -> bool:
+        return self.types[at].endswith("]") or self.types[at].startswith(("STRUCT", "MAP", "UNION"))
+
+    def where(self, at: int, text: str) -> str:
+        """Say where a cell is, for a message."""
+        return f"{self.locate(at, text) or self.label}, column {self.names[at]!r}"
+
+    def sample(self, expression: str) -> list[str]:
+        """Return the first values that are not missing, as text."""
+        self.close()
+        query = f"SELECT v FROM (SELECT ({expression})::VARCHAR v FROM source) WHERE v <> '' LIMIT {SAMPLE}"
+        return [text for (text,) in self.connection.sql(query).fetchall()]
+
+    def stream(self, *expressions: str, where: str = "true") -> Iterator[list[Any]]:
+        """Yield batches in the table's order. An expression is a BIGINT, DOUBLE or VARCHAR, never NULL."""
+        columns = ", ".join(f"{expression} AS v{at}" for at, expression in enumerate(expressions))
+        self.close()
+        relation = self.connection.sql(f"SELECT {columns} FROM source WHERE {where}")
+        self._open = batches(relation.__arrow_c_stream__())
+        return self._open
+
+    def close(self) -> None:
+        """End the last stream, since a connection serves one result at a time."""
+        if self._open:
+            self._open.close()
+
+    def encoder(self, at: int) -> Encoder:
+        return Encoder(self.is_integer(at) or self.is_fraction(at))
+
+    def ids(self, at: int) -> str:
+        """Return SQL for a column of ids, as text; a missing one is ""."""
+        column, name = f"c{at}", self.names[at]
+        if self.is_nested(at):
+            raise TypeError(f"column {name!r} holds {self.types[at]}, but an id is a string or an integer")
+        if self.is_fraction(at):  # as a gap leaves a pandas column of integers
+            limit = {"FLOAT": 2**24, "DOUBLE": 2**53}.get(self.types[at], 10**37)
+            fault = f"{literal(f'column {name!r} holds ')} || {column} || ', which is not an exact id'"
+            column = f"""CASE WHEN {column} IS NULL OR isnan({column}) THEN NULL
+                WHEN {column} = round({column}) AND abs({column}) <= {limit} THEN {column}::HUGEINT
+                ELSE error({fault}) END"""
+        elif self.delimiter and (sample := self.sample(column)):
+            if rounded := next((text for text in sample if re.fullmatch(r"\d[.,]\d+E\+\d\d", text)), None):
+                raise ValueError(
+                    f"{self.where(at, rounded)}: a spreadsheet has rounded an id to {rounded}. "
+                    "Export the column as text"
+                )
+            if all(re.fullmatch(r"-?\d+\.0", text) for text in sample):  # the same integers, written out
+                column = rf"regexp_replace({column}, '^(-?\d+)\.0$', '\1')"
+        return f"coalesce(({column})::VARCHAR, '')"
+
+    def numbers(self, at: int) -> str:
+        """Return SQL for a column as DOUBLE; NULL where it is missing or no number."""
+        if self.is_integer(at) or self.is_fraction(at):
+            return f"c{at}::DOUBLE"
+        if self.types[at] == "INTERVAL":
+            return f"epoch(c{at})"
+        # A comma is a decimal mark, except where it could as well mark thousands.
+        pointed = rf"regexp_replace(c{at}::VARCHAR, '^(-?0),(\d+)$|^(-?\d+),(\d\d?|\d{{4,}})$', '\1\3.\2\4')"
+        return f"coalesce(TRY_CAST(c{at}::VARCHAR AS DOUBLE), TRY_CAST({pointed} AS DOUBLE))"
+
+    def first(self, at: int, condition: str) -> str:
+        """Return the first cell of a column in a row that meets a condition."""
+        (text, offsets), *_ = next(self.stream(f"coalesce(c{at}::VARCHAR, '')", where=condition))
+        return str(text[: offsets[1]].tobytes().decode())
