@@ -54,9 +54,9 @@ def pecan_seconds(pecan) -> float:
 
     starts = np.arange(pecan.num_nodes, dtype=np.uint32)
     with ProgressBar(total=len(starts), disable=True) as bar:
-        rest = 1, starts, pecan.get_has_nbrs(), pecan.get_move_forward(), bar
-        pecan._random_walks(2, 3, *rest)
-        return seconds(lambda: pecan._random_walks(len(starts), LENGTH, *rest))
+        rest = pecan.get_has_nbrs(), pecan.get_move_forward(), bar
+        pecan._random_walks(2, 3, 1, starts[:2], *rest)
+        return seconds(lambda: pecan._random_walks(len(starts), LENGTH, 1, starts, *rest))
 
 
 def scale(nodes: str = "2600000", edges: str = "45000000") -> None:
