@@ -106,7 +106,7 @@ def find_layout(path: Path, dialect: Dialect) -> Layout:
         if (size := size + len(line)) > HEAD_CHARACTERS:
             break
     delimiters = dialect.delimiter or ",\t;|" + " " * dialect.bare
-    readings = [(d, rows) for d in delimiters if (rows := [row for row in _rows(head, d) if row.cells])]
+    readings = [(delimiter, rows) for delimiter in delimiters if (rows := _whole_rows(head, delimiter))]
     if not readings:
         raise ValueError(f"{path} is empty, or has no readable row in its first {HEAD_LINES} lines")
     delimiter, rows = max(readings, key=lambda reading: _merit(reading[1], dialect))
@@ -127,6 +127,13 @@ def find_layout(path: Path, dialect: Dialect) -> Layout:
     return Layout(delimiter, tuple(names), skip, regular and not (delimiter == " " and "  " in text))
 
 
+def _whole_rows(head: list[str], delimiter: str) -> list[_Row]:
+    rows = list(_rows(head, delimiter))
+    if delimiter == "\t" and not all(row.cells for row in rows):
+        return list(_rows(head, delimiter, quoted=False))
+    return [row for row in rows if row.cells]
+
+
 def _width(cells: list[str]) -> int:
     return max(at for at, cell in enumerate(cells) if cell) + 1
 
@@ -145,7 +152,8 @@ def _merit(rows: list[_Row], dialect: Dialect) -> tuple[int, bool, int, int]:
 
 def _header(rows: list[_Row], known: frozenset[str]) -> _Row:
     """Return the row with the most known names, or else the first that is as full as the data."""
-    filled = [sum(map(bool, row.cells)) for row in rows]
+    # pandas leaves the name of the first column empty.
+    filled = [1 + sum(map(bool, row.cells[1:])) for row in rows]
     typical = statistics.median_low(filled[len(filled) // 2 :])
     first_full = next(row for row, count in zip(rows, filled, strict=True) if count >= typical)
     best = max(rows, key=lambda row: len(_hits(row, known)))

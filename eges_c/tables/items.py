@@ -142,8 +142,8 @@ def _catalogue(table: Table, item: int, fields: list[tuple[str, int]], skip_bad_
     good = f"{ids} <> ''" + f" AND lower({ids}) NOT IN ('total', 'totals', 'grand total')" * bool(
         table.delimiter
     )
-    lists = [at for _, at in fields if table.is_nested(at)]
-    sql = [f"coalesce(len(c{at}), 0)" if at in lists else _text(table, at, f"c{at}") for _, at in fields]
+    lists = [at for _, at in fields if _element(table, at) != table.types[at]]
+    sql = [f"coalesce(len(c{at}), 0)" if at in lists else f"coalesce(c{at}::VARCHAR, '')" for _, at in fields]
     encoders = [table.encoder(item), *(Encoder() for _ in fields)]
     parts: list[list[Rows]] = [[np.empty(0, np.int32)] for _ in encoders]
     bad = 0
@@ -163,7 +163,7 @@ def _catalogue(table: Table, item: int, fields: list[tuple[str, int]], skip_bad_
         picks, rows = np.concatenate(parts.pop(0)), None
         if at in lists:
             rows = np.repeat(np.arange(len(picks), dtype=np.int32), picks)
-            elements = table.stream(_text(table, at, f"unnest(c{at})"), where=good)
+            elements = table.stream(f"coalesce(unnest(c{at})::VARCHAR, '')", where=good)
             picks = np.concatenate([np.empty(0, np.int32), *(encode(text) for (text,) in elements)])
         parse = _parser(_element(table, at))
         columns.append(
@@ -179,11 +179,6 @@ def _element(table: Table, at: int) -> str:
             f"column {table.names[at]!r} is nested ({kind:.60}): flatten it, or leave it out with fields="
         )
     return kind
-
-
-def _text(table: Table, at: int, expression: str) -> str:
-    _element(table, at)
-    return f"coalesce({expression}::VARCHAR, '')"
 
 
 def _parser(kind: str) -> Callable[[str], object]:

@@ -94,10 +94,12 @@ def _written(table: Table, at: int, text: str, spelling: str | None) -> str:
     # Patterns are tried in turn, so the one that fits the first time goes to the front.
     for first in table.sample(text)[:1]:
         patterns[:0] = islice((pattern for pattern in patterns if _fits(first, pattern)), 1)
-    # DuckDB's own cast takes 01/02/24 for the year 1, and %Y does the same.
-    iso = f"CASE WHEN {text} LIKE '____-__-__%' THEN TRY_CAST({text} AS TIMESTAMPTZ) END"
-    other = f"epoch_us(try_strptime({text}, [{', '.join(map(literal, patterns))}]))"
-    return f"coalesce(epoch_us({iso}), nullif(greatest({other}, -{2**52}), -{2**52}))"
+    # Left alone, DuckDB takes 01/02/24 for the year 1, and with time zones rolls 30 February over into March.
+    iso = f"{text} LIKE '____-__-__%' AND TRY_CAST(left({text}, 10) AS DATE) IS NOT NULL"
+    zoned, local = (", ".join(literal(p) for p in patterns if ("%z" in p) == zone) for zone in (True, False))
+    other = f"coalesce(epoch_us(try_strptime({text}, [{local}])), epoch_us(try_strptime({text}, [{zoned}])))"
+    sane = f"nullif(greatest({other}, -{2**52}), -{2**52})"
+    return f"coalesce(CASE WHEN {iso} THEN epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)) END, {sane})"
 
 
 def _fits(text: str, pattern: str) -> bool:

@@ -1,0 +1,115 @@
+import gzip
+import json
+import subprocess
+import sys
+
+import polars as pl
+import pytest
+
+from eges_c.tables.events import read_events
+
+COLUMNS = {"user_id": ["u", "v", "u", "v"], "sku": ["007", "7", "NA", "é, 1"], "ts": [1, 2, 3, 4]}
+CLEAN = 'user_id,sku,ts\nu,007,1\nv,7,2\nu,NA,3\nv,"é, 1",4\n'
+EXPECTED = [["007", "NA"], ["7", "é, 1"]]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        gzip.compress(CLEAN.encode(), mtime=0),
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace("\n", "\r\n", 2),
+        "sep=;\n" + CLEAN.replace(",", ";").replace("é;", "é,"),
+        "Clicks,,\n\nUser,ann\n" + CLEAN.replace("user_id,sku", " User ID ,SKU"),
+        CLEAN.replace("\nv,7", "\n\n  \n,,\nuser_id,sku,ts\nv,7"),
+        CLEAN.replace(",", ", ").replace("é, ", "é,"),
+        CLEAN.replace("\n", ",\n"),
+        "".join(json.dumps(row) + "\n" for row in pl.DataFrame(COLUMNS).to_dicts()),
+    ],
+)
+def test_files_as_people_save_them(write, content):
+    sessions = read_events(write(content, "log"))
+    assert (list(sessions), sessions.summary.rows) == (EXPECTED, 4)
+
+
+def test_tables_and_parquet(tmp_path):
+    frame = pl.DataFrame(COLUMNS)
+    frame.write_parquet(tmp_path / "log.parquet")
+    arrow = frame.to_arrow()
+    pandas = frame.to_pandas().set_index("user_id")
+    for source in (tmp_path / "log.parquet", frame, frame.lazy(), arrow, arrow.to_reader(), pandas):
+        assert list(read_events(source)) == EXPECTED
+
+
+def test_folders_and_globs_keep_the_order_of_parts(write, tmp_path):
+    write("item;user\nb;u\n", "log/part-10.csv")
+    write("user,item\nu,a\n", "log/part-2.csv")
+    write("done", "log/_SUCCESS")
+    assert list(read_events(tmp_path / "log")) == list(read_events(f"{tmp_path}/log/p*")) == [["a", "b"]]
+    with pytest.raises(FileNotFoundError):
+        read_events(tmp_path / "nothing*")
+
+
+def test_paths_and_names_stay_text(write):
+    write("user,item\nu,other\n", "item=x/it's1.csv")
+    path = write('user,"x""\'); --"\nu,a\n', "item=x/it's[1].csv")
+    assert list(read_events(path, item="x\"'); --")) == [["a"]]
+
+
+def test_a_file_without_a_header(write):
+    assert list(read_events(write('u\t"5 inch\nu\tb\n'), header=["user", "item"])) == [['"5 inch', "b"]]
+
+
+@pytest.mark.parametrize("row", ["u,a", "u,a,5,6", 'u,"a,5'])
+def test_a_broken_row_names_its_line_or_is_counted(write, row):
+    path = write(CLEAN + "w,a,1\n" * 300 + row + "\n")
+    with pytest.raises(ValueError, match=r"line 306.*skip_bad_rows"):
+        read_events(path)
+    assert read_events(path, skip_bad_rows=True).summary.dropped == {"broken line": 1}
+
+
+@pytest.mark.parametrize("row", ["u,a", 'u,"a,5', "u,a,soon"])
+def test_a_fault_deep_in_a_large_file_names_its_line(write, row):
+    with pytest.raises(ValueError, match="line 30006"):
+        read_events(write(CLEAN + "w,a,1\n" * 30_000 + row + "\n" + "w,a,1\n" * 9))
+
+
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 5), ("utf-16", 1)])
+def test_another_encoding_must_be_named(write, encoding, line):
+    path = write(CLEAN.encode(encoding))
+    with pytest.raises(ValueError, match=f"line {line}.*encoding="):
+        read_events(path)
+    assert list(read_events(path, encoding=encoding)) == EXPECTED
+
+
+@pytest.mark.parametrize("cut", [4, 5000])
+@pytest.mark.parametrize(("top", "row"), [("user,item\n", "u,%d\n"), ("", '{"user": 1, "item": %d}\n')])
+def test_a_cut_gzip_file_is_refused(write, cut, top, row):
+    text = top + "".join(row % n for n in range(50_000))
+    with pytest.raises(ValueError, match=r"(?i)gzip|cannot read"):
+        read_events(write(gzip.compress(text.encode(), 1)[:-cut]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("user,item\n", "no events"),
+        (b"PK\x03\x04", "spreadsheet"),
+        (b"PAR1\x15", "cannot read"),
+    ],
+)
+def test_files_that_hold_no_log(write, content, message):
+    with pytest.raises(ValueError, match=message):
+        read_events(write(content))
+
+
+def test_duckdb_is_imported_late_and_needs_neither_pandas_nor_pyarrow(write):
+    code = """import sys; sys.modules.update(pandas=None, pyarrow=None)
+from eges_c.tables import events, items
+assert "duckdb" not in sys.modules
+import polars
+assert len(events.read_events(sys.argv[1])) == len(items.read_items(polars.DataFrame({"a": [1, 2]}))) == 2"""
+    subprocess.run([sys.executable, "-c", code, write(CLEAN)], check=True)
