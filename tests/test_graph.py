@@ -2,6 +2,7 @@ from collections import Counter
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from eges_c.graph import ItemGraph
@@ -56,3 +57,11 @@ def test_mistaken_shapes_show_the_expected_one(edges):
 def test_float_ids_must_be_exact_integers(key):
     with pytest.raises(ValueError, match="no integer"):
         ItemGraph.from_edges(np.array([[key, 1, 0.5]]))
+
+
+def test_tables_and_files_give_the_same_graph_as_rows(tmp_path):
+    rows = [("b", "007", 2.5), ("007", "NA", 1.0), ("NA", "b", 0.0), ("b", "NA", 4.0)]
+    table = pd.DataFrame(rows, columns=["source", "target", "weight"])
+    table.to_csv(tmp_path / "edges.csv", index=False)
+    graphs = [ItemGraph.from_edges(form) for form in (rows, table, tmp_path / "edges.csv")]
+    assert len({graph.walks().fingerprint() for graph in graphs}) == 1
