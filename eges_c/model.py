@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -24,6 +24,9 @@ from eges_c.trainer import Trainer
 from eges_c.vector_table import KEY_TYPES
 from eges_c.vectors import KeyedVectors
 from eges_c.vocabulary import Key, as_list
+
+if TYPE_CHECKING:
+    from eges_c import neighbors
 
 KIND = "EGES"
 Backend = Callable[[Trainer], AbstractContextManager[Runner]]
@@ -253,6 +256,33 @@ class EGES:
         kept = np.ones(len(serving.inventory), np.bool_)
         kept[[serving.inventory.items.row(key) for key in listed]] = False
         self._state = Serving.build(serving.weights, serving.inventory.take(kept), self.workers)
+
+    def export_neighbors(
+        self,
+        path: PathLike,
+        topn: int = 50,
+        *,
+        by: str = "recommend",
+        items: Iterable[Key] | None = None,
+        candidates: History | None = None,
+        where: Mapping[str, Any] | None = None,
+        same: str | Iterable[str] | None = None,
+        different: str | Iterable[str] | None = None,
+        method: str = "auto",
+        recall: float = 0.95,
+        backend: "neighbors.Backend | None" = None,
+    ) -> "neighbors.Report":
+        """Write each item's best neighbours as Parquet or CSV. docs/export.md describes every argument."""
+        from eges_c import neighbors
+
+        request = neighbors.Request(topn, by, items, candidates, where, same, different, method, recall)
+        return neighbors.export(self.ranker, path, request, self.workers, self.progress, backend)
+
+    def export_vectors(self, path: PathLike) -> None:
+        """Write `wv` as Parquet, or in word2vec's text (.txt, .vec) or binary (.bin) format."""
+        from eges_c.tables.export import write_vectors
+
+        write_vectors(path, self.wv)
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, atomically."""

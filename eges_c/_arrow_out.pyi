@@ -1,0 +1,6 @@
+from collections.abc import Iterator
+from typing import Any
+
+class Source:
+    def __init__(self, example: tuple[Any, ...], nodes: Iterator[tuple[Any, ...]]) -> None: ...
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object: ...
