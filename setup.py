@@ -13,7 +13,7 @@ HEADER = PACKAGE / "_simd.h"
 FLAGS = [] if os.name == "nt" else ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"]
 VARIANTS = {"": []}
 if sysconfig.get_platform().endswith("x86_64"):
-    VARIANTS["_avx2"] = ["-mavx2", "-mfma"]
+    VARIANTS["_avx2"] = ["-mavx2", "-mfma", "-mprfchw"]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,

@@ -20,7 +20,9 @@
 typedef float vec __attribute__((vector_size(4 * LANES)));
 typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
 #define PRIMITIVE static inline __attribute__((always_inline))
-#define prefetch(address) __builtin_prefetch(address)
+/* Without the empty asm, GCC finds that a function which only prefetches has no effect, and drops it. */
+PRIMITIVE void prefetch(const void *address) { __builtin_prefetch(address); __asm__ volatile(""); }
+PRIMITIVE void prefetch_to_write(const void *address) { __builtin_prefetch(address, 1); __asm__ volatile(""); }
 #define LESS(a, b) ((a) < (b))
 #else
 #define LANES 1
@@ -28,6 +30,7 @@ typedef float vec;
 typedef int32_t ivec;
 #define PRIMITIVE static inline
 #define prefetch(address) ((void)(address))
+#define prefetch_to_write(address) ((void)(address))
 #define LESS(a, b) (-(ivec)((a) < (b)))
 #endif
 
@@ -62,7 +65,7 @@ PRIMITIVE vec exp_negative(vec x) {
     const float rounder = 12582912.0f; /* adding 1.5 * 2^23 leaves the nearest integer in the low bits */
     x = choose(LESS(x, splat(-60)), splat(-60), x);
     vec shifted = x * 1.44269504f + rounder, r = x - (shifted - rounder) * 0.69314718f;
-    vec series = 1 + r * (1 + r * (0.5f + r * (1 / 6.0f + r * (1 / 24.0f + r * (1 / 120.0f)))));
+    vec series = (1 + r) + r * r * ((0.5f + r * (1 / 6.0f)) + r * r * (1 / 24.0f + r * (1 / 120.0f)));
     return series * from_bits(((bits(shifted) + 127) & 255) << 23);
 }
 
@@ -80,8 +83,9 @@ PRIMITIVE float logistic(const float *score, float *weight, ptrdiff_t count, flo
         ivec negative = LESS(w, zero);
         vec margin = choose(negative, -x, x);
         ivec wrong = LESS(margin, zero);
-        vec e = exp_negative(choose(wrong, margin, -margin)), z = e / (2 + e), zz = z * z;
-        vec log1p_e = z * (2 + zz * (2 / 3.0f + zz * (2 / 5.0f + zz * (2 / 7.0f + zz * (2 / 9.0f)))));
+        vec e = exp_negative(choose(wrong, margin, -margin)), ee = e * e;
+        vec log1p_e = e * ((0.9999918f - 0.499373f * e) + ee * ((0.3252968f - 0.2102967f * e) /* a fit on [0, 1] */
+                           + ee * (0.1015023f - 0.0239801f * e)));
         loss += choose(negative, -w, w) * (log1p_e - choose(wrong, margin, zero));
         store(weight + i, rate * w * choose(wrong, splat(1), e) / (1 + e));
     }
@@ -97,41 +101,50 @@ PRIMITIVE float dot(const float *x, const float *y, ptrdiff_t width) {
     return total((sum[0] + sum[1]) + (sum[2] + sum[3]));
 }
 
-/* out[k] = x . rows[k]. Works in fours, so `rows` and `out` stay valid up to the next multiple of 4. */
-PRIMITIVE void dots(const float *x, float *const *rows, ptrdiff_t count, ptrdiff_t width, float *out) {
-    for (; count > 4; count -= 8, rows += 8, out += 8) {
-        vec sum[8] = {0};
-        for (ptrdiff_t at = 0; at < width; at += LANES) EACH(k, 8) sum[k] += load(x + at) * load(rows[k] + at);
-        totals4(sum, out);
-        totals4(sum + 4, out + 4);
+PRIMITIVE void dots_block(int nx, float *const *x, float *const *y, ptrdiff_t width, float *out, ptrdiff_t step) {
+    vec sum[3][4];
+    EACH(i, nx) EACH(j, 4) sum[i][j] = splat(0);
+    for (ptrdiff_t at = 0; at < width; at += LANES) EACH(j, 4) {
+        vec column = load(y[j] + at);
+        EACH(i, nx) sum[i][j] += load(x[i] + at) * column;
     }
-    if (count > 0) {
-        vec sum[4] = {0};
-        for (ptrdiff_t at = 0; at < width; at += LANES) EACH(k, 4) sum[k] += load(x + at) * load(rows[k] + at);
-        totals4(sum, out);
-    }
+    EACH(i, nx) totals4(sum[i], out + i * step);
 }
 
-/* out = base + the sum of weights[k * step] * rows[k]. `base` may be `out`, or NULL for zero. */
-PRIMITIVE void weighted_sum(float *out, const float *base, float *const *rows, const float *weights,
-                            ptrdiff_t step, ptrdiff_t count, ptrdiff_t width) {
-    ptrdiff_t at = 0;
-#define COLUMNS(n) \
+/* out[i * step + j] = x[i] . y[j]. Works in fours: `y` and `out` stay valid up to the next multiple of 4. */
+PRIMITIVE void dots(float *const *x, ptrdiff_t nx, float *const *y, ptrdiff_t ny, ptrdiff_t width, float *out,
+                    ptrdiff_t step) {
+    for (; nx >= 3; nx -= 3, x += 3, out += 3 * step)
+        for (ptrdiff_t j = 0; j < ny; j += 4) dots_block(3, x, y + j, width, out + j, step);
+    for (; nx > 0; nx--, x++, out += step)
+        for (ptrdiff_t j = 0; j < ny; j += 4) dots_block(1, x, y + j, width, out + j, 0);
+}
+
+/* out[i] = (out[i] if `add`) + the sum over k of weights[i * out_step + k * step] * rows[k].
+ * With `add`, a row may be in `out` more than once. */
+PRIMITIVE void weighted_sums(float *const *out, ptrdiff_t n_out, int add, float *const *rows, ptrdiff_t count,
+                             const float *weights, ptrdiff_t out_step, ptrdiff_t step, ptrdiff_t width) {
+    ptrdiff_t at;
+#define BLOCK(m, n) /* m outputs by n vectors, held in registers */ \
     for (; at + n * LANES <= width; at += n * LANES) { \
-        vec sum[n]; \
-        EACH(c, n) sum[c] = base ? load(base + at + c * LANES) : splat(0); \
-        for (ptrdiff_t k = 0; k < count; k++) { \
-            const float *row = rows[k] + at; \
-            EACH(c, n) sum[c] += weights[k * step] * load(row + c * LANES); \
+        vec sum[m][n]; \
+        EACH(i, m) EACH(c, n) sum[i][c] = splat(0); \
+        for (ptrdiff_t k = 0; k < count; k++) EACH(c, n) { \
+            vec column = load(rows[k] + at + c * LANES); \
+            EACH(i, m) sum[i][c] += weights[i * out_step + k * step] * column; \
         } \
-        EACH(c, n) store(out + at + c * LANES, sum[c]); \
+        EACH(i, m) { \
+            float *to = out[i] + at; \
+            EACH(c, n) store(to + c * LANES, add ? load(to + c * LANES) + sum[i][c] : sum[i][c]); \
+        } \
     }
-    COLUMNS(8) COLUMNS(4) COLUMNS(1)
-#undef COLUMNS
+    for (; n_out >= 3; n_out -= 3, out += 3, weights += 3 * out_step) { at = 0; BLOCK(3, 4) BLOCK(3, 1) }
+    for (; n_out > 0; n_out--, out++, weights += out_step) { at = 0; BLOCK(1, 8) BLOCK(1, 4) BLOCK(1, 1) }
+#undef BLOCK
 }
 
-PRIMITIVE void rescale(float *x, float factor, ptrdiff_t width) {
-    for (ptrdiff_t at = 0; at < width; at += LANES) store(x + at, factor * load(x + at));
+PRIMITIVE void rescale(float *out, float factor, const float *x, ptrdiff_t width) {
+    for (ptrdiff_t at = 0; at < width; at += LANES) store(out + at, factor * load(x + at));
 }
 
 /* out = a * x + b * y, where `out` may be either of them. */

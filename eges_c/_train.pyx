@@ -24,7 +24,9 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from eges_c._random cimport random_below, random_bits, random_unit
-from eges_c._simd cimport PAD, blend, dot, dots, exps, logistic, prefetch, rescale, weighted_sum
+from eges_c._simd cimport (
+    PAD, blend, dot, dots, exps, logistic, prefetch, prefetch_to_write, rescale, weighted_sums,
+)
 
 import numpy as np
 
@@ -34,8 +36,14 @@ cdef enum:
     LINE = 16  # floats in a cache line
     ACCUMULATOR = 0  # after a row's vector come its Adagrad accumulator and its logits
     LOGITS = 1
+    GROUP = 3  # centres or targets that the primitives take at once
+    GAP = GROUP - 1 + 3  # how far a group's common span, in fours, can pass one member's band
+    PLACES = 2048  # for private copies; a row can only be at its index modulo this
+
+cdef float TINY = 1e-20
 
 ROW_PADDING = PAD
+PRIVATE_PLACES = PLACES
 
 
 cdef void* address(list owner, array):
@@ -82,14 +90,69 @@ def mean_rows(const float[:, ::1] table, const int64_t[::1] offsets, const int32
 
 
 @cython.final
+cdef class Table:
+    """One thread's view of the weights. Threads would fight over the busiest rows, so each has private
+    copies of those, and trades its changes for the others' every few tiles."""
+
+    cdef:
+        list arrays
+        float* shared
+        size stride
+        const int64_t* private  # the busiest first
+        const int64_t* due  # the first due[k] of them are traded every 2^k tiles
+        size n_levels
+        int64_t holders[PLACES]
+        float* copies[PLACES]  # each is followed by its state at the last trade
+
+    def __init__(self, table, private=np.empty(0, np.int64), due=np.zeros(1, np.int64)):
+        cdef size at
+        self.arrays, self.stride, self.n_levels = [], table.shape[1], len(due)
+        self.shared = <float*>address(self.arrays, table)
+        self.private, self.due = <int64_t*>address(self.arrays, private), <int64_t*>address(self.arrays, due)
+        cdef float* room = <float*>scratch(self.arrays, 2 * len(private) * self.stride * sizeof(float))
+        memset(self.holders, -1, sizeof(self.holders))
+        for at in range(len(private)):
+            self.holders[self.private[at] % PLACES] = self.private[at]
+            self.copies[self.private[at] % PLACES] = room + 2 * at * self.stride
+
+    cdef inline float* row(self, size index) noexcept nogil:
+        cdef float* choices[2]  # a branch here would be unpredictable
+        choices[0], choices[1] = self.shared + index * self.stride, self.copies[index & (PLACES - 1)]
+        return choices[self.holders[index & (PLACES - 1)] == index]
+
+    cdef inline void touch(self, size index) noexcept nogil:
+        prefetch_to_write(self.row(index))
+
+    cdef inline void fetch(self, size index) noexcept nogil:
+        cdef size line
+        cdef float* row = self.row(index)
+        for line in range(self.stride // LINE):
+            prefetch_to_write(row + line * LINE)
+
+    cdef void trade(self, size tiles_done) noexcept nogil:
+        """Trade the rows that are due, or for 0 all of them."""
+        cdef size at, column, level = 0
+        cdef float* shared
+        cdef float* copy
+        while level + 1 < self.n_levels and not tiles_done >> level & 1:
+            level += 1
+        for at in range(self.due[level]):
+            shared, copy = self.shared + self.private[at] * self.stride, self.row(self.private[at])
+            for column in range(self.stride):
+                shared[column] += copy[column] - copy[self.stride + column]
+            memcpy(copy, shared, self.stride * sizeof(float))
+            memcpy(copy + self.stride, copy, self.stride * sizeof(float))
+
+
+@cython.final
 cdef class Bags:
     """A few weighted bags of rows at a time: `add` them, `weigh` all, then `gather` and `scatter` each."""
 
     cdef:
         list arrays
-        float* table
-        size stride, width, first_value, n_fields, largest
-        bint attends, adagrad
+        Table table
+        size width, first_value, n_fields, largest
+        bint attends, adagrad, windows
         float* field_logits
         const int64_t* offsets  # item i has the values codes[offsets[i]:offsets[i + 1]]
         const int32_t* codes
@@ -104,13 +167,11 @@ cdef class Bags:
         float* shares
         float* products
 
-    def __init__(self, weights, members):
-        self.arrays = []
-        self.table = <float*>address(self.arrays, weights.table)
-        self.stride, self.width = weights.table.shape[1], weights.width
+    def __init__(self, weights, members, Table table=None):
+        self.arrays, self.table, self.width = [], table or Table(weights.table), weights.width
         self.first_value, self.n_fields = weights.first_value, len(weights.side.fields)
         self.attends, self.adagrad = weights.attends, weights.settings.cosine
-        self.field_logits = self.row(len(weights.table) - 1) + self.width + LOGITS
+        self.field_logits = self.table.row(len(weights.table) - 1) + self.width + LOGITS
         self.offsets = <int64_t*>address(self.arrays, members.offsets)
         self.codes = <int32_t*>address(self.arrays, members.codes)
         self.field_of = <int32_t*>address(self.arrays, weights.field_of)
@@ -125,31 +186,34 @@ cdef class Bags:
         self.shares = <float*>scratch(self.arrays, room * sizeof(float))
         self.products = <float*>scratch(self.arrays, room * sizeof(float))
         for member in range(room):
-            self.rows[member] = self.table  # `dots` reads a little past a bag's end
+            self.rows[member] = self.table.shared  # `dots` reads a little past a bag's end
 
-    cdef inline float* row(self, size index) noexcept nogil:
-        return self.table + index * self.stride
-
-    cdef inline void fetch(self, size index) noexcept nogil:
-        cdef size line
-        cdef float* row = self.row(index)
-        for line in range(self.stride // LINE):
-            prefetch(row + line * LINE)
+    cdef inline void fetch_item(self, size item) noexcept nogil:
+        """Start loading an item. `fetch_codes` and `fetch_values` follow, each once the last has arrived."""
+        self.table.fetch(item)
+        if self.n_fields:
+            prefetch(self.offsets + item)
 
     cdef inline void fetch_codes(self, size item) noexcept nogil:
         if self.n_fields:
             prefetch(self.codes + self.offsets[item])
 
+    cdef inline void touch_values(self, size item) noexcept nogil:
+        cdef size at
+        if self.n_fields:
+            for at in range(self.offsets[item], self.offsets[item + 1]):
+                self.table.touch(self.first_value + self.codes[at])
+
     cdef inline void fetch_values(self, size item) noexcept nogil:
         cdef size at
         if self.n_fields:
             for at in range(self.offsets[item], self.offsets[item + 1]):
-                self.fetch(self.first_value + self.codes[at])
+                self.table.fetch(self.first_value + self.codes[at])
 
     cdef inline void add_item(self, size item, size own) noexcept nogil:
         """Add an item's own row, unless `own` is -1, and its values. Until `weigh`, weights are logits."""
         cdef size member = self.starts[self.count]
-        self.rows[member], self.fields[member], self.shares[member] = self.row(max(own, 0)), 0, 1
+        self.rows[member], self.fields[member], self.shares[member] = self.table.row(max(own, 0)), 0, 1
         if self.n_fields:
             member = self.add_values(item, member, own >= 0)
         else:
@@ -173,7 +237,7 @@ cdef class Bags:
             logit = self.field_logits[field] + (logits[field] if has_own else 0) if self.attends else 0
             top, share = max(top, logit), <float>1 / (run - at)
             while at < run:
-                self.rows[member], self.fields[member] = self.row(self.first_value + self.codes[at]), field
+                self.rows[member], self.fields[member] = self.table.row(self.first_value + self.codes[at]), field
                 self.weights[member], self.shares[member] = logit, share
                 member += not value_dropout or random_unit(&self.state) >= value_dropout
                 at += 1
@@ -201,38 +265,50 @@ cdef class Bags:
         self, const int32_t* items, size start, size centre, size stop, bint mean
     ) noexcept nogil:
         cdef size at, member = self.starts[self.count]
-        cdef float weight = <float>1 / max(stop - start - 1, 1) if mean else 1
+        cdef float part = <float>1 / (stop - start - 1)
         for at in range(start, stop):
-            if at != centre:
-                self.rows[member], self.weights[member] = self.row(items[at]), weight
-                member += 1
+            self.rows[member] = self.table.row(items[at])
+            # As in word2vec, each row of a mean takes the whole step, and the rows of a sum share it.
+            self.weights[member], self.shares[member] = part if mean else 1, 1 if mean else part
+            member += at != centre
         self.count += 1
         self.starts[self.count] = member
 
-    cdef inline void gather(self, size bag, float* H) noexcept nogil:
+    cdef inline float* gather(self, size bag, float* room) noexcept nogil:
+        """Return H, which is either in `room` or a bag's only row."""
         cdef size first = self.starts[bag], n = self.starts[bag + 1] - first
-        weighted_sum(H, NULL, self.rows + first, self.weights + first, 1, n, self.width)
+        if n == 1:
+            return self.rows[first]
+        weighted_sums(&room, 1, False, self.rows + first, n, self.weights + first, 0, 1, self.width)
+        return room
 
-    cdef inline void scatter(self, size bag, const float* E, float rate) noexcept nogil:
-        """Step a bag's rows and logits; E points downhill."""
+    cdef void scatter(self, float** E, float rate) noexcept nogil:
+        """Step all rows and logits. Each E points downhill, and without Adagrad includes the rate."""
+        cdef size bag, member, width = self.width
+        cdef float power
+        cdef float* steps = self.shares if self.windows else self.weights
+        cdef float* accumulator
+        for bag in range(self.count if self.attends else 0):
+            if self.starts[bag + 1] - self.starts[bag] > 1 and self.fields[self.starts[bag]] == 0:
+                self.step_logits(bag, E[bag], self.logit_rate * rate if self.adagrad else 1)
+        if self.adagrad:
+            for bag in range(self.count):
+                power = dot(E[bag], E[bag], width) / width
+                for member in range(self.starts[bag], self.starts[bag + 1]):
+                    accumulator = self.rows[member] + width + ACCUMULATOR
+                    accumulator[0] += steps[member] * steps[member] * power
+                    self.products[member] = accumulator[0]
+            for member in range(self.starts[self.count]):
+                steps[member] *= rate / sqrtf(self.products[member])
+        for bag in range(self.count):
+            for member in range(self.starts[bag], self.starts[bag + 1]):
+                blend(self.rows[member], 1, self.rows[member], steps[member], E[bag], width)
+
+    cdef inline void step_logits(self, size bag, float* E, float rate) noexcept nogil:
         cdef size member, first = self.starts[bag], stop = self.starts[bag + 1]
-        cdef float step, power = dot(E, E, self.width) / self.width if self.adagrad else 0
-        cdef float* row
-        if self.attends and stop - first > 1 and self.fields[first] == 0:
-            self.step_logits(first, stop, E, rate * self.logit_rate)
-        for member in range(first, stop):
-            row, step = self.rows[member], self.weights[member]
-            if self.adagrad:
-                row[self.width + ACCUMULATOR] += step * step * power
-                step /= sqrtf(row[self.width + ACCUMULATOR])
-            blend(row, 1, row, rate * step, E, self.width)
-
-    cdef inline void step_logits(self, size first, size stop, const float* E, float rate) noexcept nogil:
-        cdef size member
         cdef float along_H = 0
         cdef float* logits = self.rows[first] + self.width + LOGITS
-        cdef float* products = self.products + first
-        dots(E, self.rows + first, stop - first, self.width, products)
+        dots(&E, 1, self.rows + first, stop - first, self.width, self.products + first, 0)
         for member in range(first, stop):
             along_H += self.weights[member] * self.products[member]
         for member in range(first, stop):
@@ -241,14 +317,15 @@ cdef class Bags:
     def aggregate(self, const int32_t[::1] own, size start, size stop, float[:, ::1] out, float[::1] norms):
         """Write H and |H| for some items, given each item's own row or -1."""
         cdef size item
-        cdef float* H = <float*>scratch(self.arrays, self.width * sizeof(float))
+        cdef float* H
+        cdef float* room = <float*>scratch(self.arrays, self.width * sizeof(float))
         self.reserve(1, self.largest)
         with nogil:
             for item in range(start, stop):
                 self.count = 0
                 self.add_item(item, own[item])
                 self.weigh()
-                self.gather(0, H)
+                H = self.gather(0, room)
                 memcpy(&out[item, 0], H, out.shape[1] * sizeof(float))
                 norms[item] = sqrtf(dot(H, H, self.width))
 
@@ -271,6 +348,7 @@ cdef class Worker:
 
     cdef:
         list arrays
+        Table table
         Bags bags
         size width, first_context, window, tile, pool, n_items
         bint cosine, cbow, cbow_mean, shrinks
@@ -287,30 +365,31 @@ cdef class Worker:
         int32_t* ends
         int32_t* reaches  # each tile's window
         int32_t* pools  # each tile's negatives
-        # The tile. A centre's `degree` edges lead to the pool, then to its window.
-        size a, b, low, high, reach, degree, origin, n_targets, first_source
+        # The tile: its centres run from a to b, and their windows from low to high.
+        size a, b, low, high, reach
         const int32_t* negatives
-        float* vectors
-        float* gradients
         float* inverse_norms
-        float** targets
+        float* radial
+        float** rooms
+        float** vectors  # each bag's H, or under cosine its h
+        float** gradients
+        float** sources  # each centre's vector
+        float** targets  # the pool, then the positions from `origin` on
         float** sinks  # where each target's gradient goes
-        float** partners
-        float** sources
-        float** senders
-        size* n_edges
-        size* n_senders
-        size* sender_edges
+        size origin, first_source
+        # Each centre has a row of scores against the pool. After all of those, it has a row of the band,
+        # against the positions from `behind` before it to `ahead` after it. Steps are laid out alike.
+        size behind, ahead, band_start, band_step
         float* scores
         float* steps
-        float* sender_steps
         double loss, mass
 
     def __init__(self, weights, task):
         self.arrays = []
-        self.bags = Bags(weights, weights.members)
+        self.table = Table(weights.table, task.private, task.due)
+        self.bags = Bags(weights, weights.members, self.table)
         self.bags.own_dropout, self.bags.value_dropout = task.own_dropout, task.value_dropout
-        self.bags.logit_rate = task.logit_rate
+        self.bags.logit_rate, self.bags.windows = task.logit_rate, task.cbow
         self.width, self.first_context = weights.width, weights.first_context
         self.cosine, self.cbow, self.cbow_mean = weights.settings.cosine, task.cbow, task.cbow_mean
         self.window, self.shrinks = len(task.by_distance) - 1, task.shrink_windows
@@ -324,36 +403,36 @@ cdef class Worker:
 
     cdef reserve(self, size capacity):
         """Make room for chunks of this many tokens."""
-        cdef size edge, span = min(2 * self.window, capacity)
-        cdef size slots = self.tile + span + self.pool, edges = self.tile * (self.pool + span + 1) + PAD
+        cdef size span = min(2 * self.window, capacity)
+        cdef size slots = self.tile + span + self.pool, edges = self.tile * (self.pool + 2 * span + 1 + GAP) + 4 * PAD
         cdef size n_bags = slots if self.cosine else self.tile, n_tiles = capacity // self.tile + 2
         self.capacity = capacity
         self.bags.reserve(n_bags, span if self.cbow else self.bags.largest)
         # Fetching looks a tile past the end.
-        self.items = <int32_t*>scratch(self.arrays, (capacity + 2 * slots) * sizeof(int32_t))
+        self.items = <int32_t*>scratch(self.arrays, (capacity + 2 * slots + PAD) * sizeof(int32_t))
         self.begins = <int32_t*>scratch(self.arrays, capacity * sizeof(int32_t))
         self.ends = <int32_t*>scratch(self.arrays, capacity * sizeof(int32_t))
         self.reaches = <int32_t*>scratch(self.arrays, n_tiles * sizeof(int32_t))
         self.pools = <int32_t*>scratch(self.arrays, n_tiles * self.pool * sizeof(int32_t))
-        self.vectors = <float*>scratch(self.arrays, n_bags * self.width * sizeof(float))
-        self.gradients = <float*>scratch(self.arrays, n_bags * self.width * sizeof(float))
         self.inverse_norms = <float*>scratch(self.arrays, n_bags * sizeof(float))
-        self.targets = <float**>scratch(self.arrays, slots * sizeof(float*))
-        self.sinks = <float**>scratch(self.arrays, slots * sizeof(float*))
-        self.partners = <float**>scratch(self.arrays, edges * sizeof(float*))
-        self.sources = <float**>scratch(self.arrays, self.tile * sizeof(float*))
-        self.senders = <float**>scratch(self.arrays, slots * self.tile * sizeof(float*))
-        self.sender_edges = <size*>scratch(self.arrays, slots * self.tile * sizeof(size))
-        self.n_senders = <size*>scratch(self.arrays, slots * sizeof(size))
-        self.n_edges = <size*>scratch(self.arrays, self.tile * sizeof(size))
         self.scores = <float*>scratch(self.arrays, edges * sizeof(float))
         self.steps = <float*>scratch(self.arrays, edges * sizeof(float))
-        self.sender_steps = <float*>scratch(self.arrays, self.tile * sizeof(float))
-        for edge in range(edges):
-            self.partners[edge] = self.vectors  # `dots` reads a little past a list's end
+        self.radial = <float*>scratch(self.arrays, n_bags * sizeof(float))
+        self.rooms, self.gradients = self.new_rows(n_bags), self.new_rows(n_bags)
+        self.vectors = self.new_rows(n_bags)
         self.first_source = self.pool if self.cosine else 0
-        for edge in range(self.tile):
-            self.sources[edge] = self.vector(self.first_source + edge)
+        self.sources = self.vectors + self.first_source
+        self.targets = self.vectors if self.cosine else self.new_rows(slots)
+        self.sinks = self.gradients if self.cosine else self.targets
+
+    cdef float** new_rows(self, size count):
+        """Return some rows, and a few more because `dots` reads past a list's end."""
+        cdef size at
+        cdef float** rows = <float**>scratch(self.arrays, (count + PAD) * sizeof(float*))
+        cdef float* room = <float*>scratch(self.arrays, (count + PAD) * self.width * sizeof(float))
+        for at in range(count + PAD):
+            rows[at] = room + at * self.width
+        return rows
 
     def train(self, chunk, float start_rate, float end_rate, uint64_t seed):
         """Train on one chunk. Return its summed loss, and the summed weight of its positive pairs."""
@@ -366,13 +445,17 @@ cdef class Worker:
             self.subsample(tokens, offsets, first, last, &seed)
             n_tiles = (self.last - self.first + self.tile - 1) // self.tile
             self.draw(n_tiles, &seed)
+            self.table.trade(0)
             self.bags.state, self.loss, self.mass = seed, 0, 0
             for index in range(n_tiles):
                 self.a = self.first + index * self.tile
                 self.b = min(self.a + self.tile, self.last)
                 self.reach, self.negatives = self.reaches[index], self.pools + index * self.pool
                 self.low, self.high = self.window_start(self.a), self.window_stop(self.b - 1)
+                self.reach = min(self.reach, self.high - self.low)
                 self.step(start_rate + (end_rate - start_rate) * index / n_tiles)
+                self.table.trade(index + 1)
+            self.table.trade(0)
         return self.loss, self.mass
 
     cdef void subsample(
@@ -418,46 +501,56 @@ cdef class Worker:
     cdef inline size window_stop(self, size centre) noexcept nogil:
         return min(centre + self.reach + 1, self.ends[centre])
 
+    cdef inline size band_first(self, size centre) noexcept nogil:
+        """Return the first position that a centre scores. A cosine's earlier end scores it for both."""
+        return max(centre - self.behind, self.begins[centre])
+
+    cdef inline size band_stop(self, size centre) noexcept nogil:
+        return min(centre + self.ahead + 1, self.ends[centre])
+
+    cdef inline size band_place(self, size centre, size other) noexcept nogil:
+        return self.band_start + centre * self.band_step + other
+
     cdef void step(self, float rate) noexcept nogil:
+        self.behind = 0 if self.cbow else -1 if self.cosine else self.reach
+        self.ahead = 0 if self.cbow else self.reach
+        self.origin = self.a if self.cosine or self.cbow else self.low
+        self.band_step = self.behind + self.ahead + GAP
+        self.band_start = (self.b - self.a) * self.pool + GAP + self.behind - self.a * (self.band_step + 1)
         self.gather()
-        self.link()
+        self.touch_next()
+        self.weigh_pairs()
         self.spare_contexts()
         self.score(rate)
-        self.send_back()
+        self.send_to_centres()
+        self.send_to_targets()
         self.scatter(rate)
 
-    cdef inline void gather(self) noexcept nogil:
-        """Compute the tile's vectors. The targets are the pool, then the positions from `origin` on."""
-        cdef size at, bag, item
-        cdef float* H
-        self.origin = self.a if self.cosine or self.cbow else self.low
-        self.n_targets = self.pool + (self.b if self.cbow else self.high) - self.origin
+    cdef void gather(self) noexcept nogil:
+        cdef size at, item
         self.bags.count = 0
-        for at in range(self.n_targets):
+        for at in range(self.pool + self.band_stop(self.b - 1) - self.origin):
             item = self.negatives[at] if at < self.pool else self.items[self.origin + at - self.pool]
-            self.n_senders[at] = 0
             if self.cosine:
                 self.bags.add_item(item, item)
-                self.targets[at], self.sinks[at] = self.vector(at), self.gradient(at)
             else:
-                self.targets[at] = self.sinks[at] = self.bags.row(self.first_context + item)
-        if not self.cosine:
-            for at in range(self.a, self.b):
-                if self.cbow:
-                    self.bags.add_window(
-                        self.items, self.window_start(at), at, self.window_stop(at), self.cbow_mean
-                    )
-                else:
-                    self.bags.add_item(self.items[at], self.items[at])
+                self.targets[at] = self.table.row(self.first_context + item)
+        for at in range(self.a, self.a if self.cosine else self.b):
+            if self.cbow:
+                self.bags.add_window(self.items, self.window_start(at), at, self.window_stop(at), self.cbow_mean)
+            else:
+                self.bags.add_item(self.items[at], self.items[at])
         self.bags.weigh()
-        for bag in range(self.bags.count):
-            self.bags.gather(bag, self.vector(bag))
+        for at in range(self.bags.count):
+            self.vectors[at] = self.bags.gather(at, self.rooms[at])
         if self.cosine:
-            for bag in range(self.bags.count):
-                H = self.vector(bag)
-                self.inverse_norms[bag] = 1 / sqrtf(dot(H, H, self.width) + <float>1e-20)
-            for bag in range(self.bags.count):
-                rescale(self.vector(bag), self.inverse_norms[bag], self.width)
+            for at in range(self.bags.count):
+                self.inverse_norms[at] = dot(self.vectors[at], self.vectors[at], self.width)
+            for at in range(self.bags.count):
+                self.inverse_norms[at] = 1 / sqrtf(self.inverse_norms[at] + TINY)
+            for at in range(self.bags.count):
+                rescale(self.rooms[at], self.inverse_norms[at], self.vectors[at], self.width)
+                self.vectors[at] = self.rooms[at]
 
     cdef inline float pair_weight(self, size centre, size other) noexcept nogil:
         if self.cbow:
@@ -466,123 +559,137 @@ cdef class Worker:
             return 0
         return self.by_distance[max(centre - other, other - centre)]
 
-    cdef inline void link(self) noexcept nogil:
-        """List each centre's edges and their weights, and each target's senders."""
-        cdef size centre, other, at, edge, target, start, stop, pool = self.pool
-        cdef float weight, mass
+    cdef void weigh_pairs(self) noexcept nogil:
+        """Give each positive pair its weight, and each negative its share of its centre's pairs, negated."""
+        cdef size centre, other, pool = self.pool, b = self.b
+        cdef float weight, mass, total = 0, ends = 2 if self.cosine else 1
         cdef float* steps
-        cdef float** partners
-        self.degree = pool + (1 if self.cbow else min(self.reach << (not self.cosine), self.high - self.low))
-        memset(self.steps, 0, (self.tile * self.degree + PAD) * sizeof(float))
-        for at in range(self.b - self.a):
-            centre, edge, mass = self.a + at, pool, 0
-            steps, partners = self.steps + at * self.degree, self.partners + at * self.degree
-            start = centre if self.cbow else self.window_start(centre)
-            stop = centre + 1 if self.cbow else self.window_stop(centre)
-            for other in range(start, stop):
+        memset(self.steps, 0, (self.band_place(b, b) + 2 * PAD) * sizeof(float))
+        for centre in range(self.a, b):
+            mass, steps = 0, self.steps + self.band_place(centre, 0)
+            for other in range(self.band_first(centre), self.band_stop(centre)):
                 weight = self.pair_weight(centre, other)
+                steps[other] = ends * weight
                 mass += weight
-                # A cosine is symmetric, so its earlier end scores it for both.
-                if weight == 0 or (self.cosine and other < centre):
-                    continue
-                target = pool + other - self.origin
-                steps[edge], partners[edge] = weight * (1 + self.cosine), self.targets[target]
-                self.senders[target * self.tile + self.n_senders[target]] = self.sources[at]
-                self.sender_edges[target * self.tile + self.n_senders[target]] = at * self.degree + edge
-                self.n_senders[target] += 1
-                edge += 1
+            for other in range(self.window_start(centre) if self.cosine else centre, centre):
+                mass += self.pair_weight(centre, other)
+            weight, steps = -mass * self.negative_share, self.steps + (centre - self.a) * pool
             for other in range(pool):
-                steps[other], partners[other] = -mass * self.negative_share, self.targets[other]
-            self.n_edges[at] = edge
-            self.mass += mass
+                steps[other] = weight
+            total += mass
+        self.mass += total
 
-    cdef inline void spare_contexts(self) noexcept nogil:
+    cdef void spare_contexts(self) noexcept nogil:
         """Take back the weight of negatives that are a pair's own context, or an item against itself."""
         cdef size column, other, centre
-        cdef int clashes
+        cdef int32_t negative, clashes
         cdef float* step
         for column in range(self.pool):
-            clashes = 0
-            for other in range(self.low, self.high):
-                clashes |= self.items[other] == self.negatives[column]
+            negative, clashes = self.negatives[column], 0
+            for other in range((self.high - self.low + PAD - 1) & -PAD):  # whole vectors are quicker
+                clashes |= self.items[self.low + other] == negative
             for other in range(self.low, self.high if clashes else 0):
-                if self.items[other] != self.negatives[column]:
+                if self.items[other] != negative:
                     continue
                 for centre in range(max(self.window_start(other), self.a), min(self.window_stop(other), self.b)):
-                    step = &self.steps[(centre - self.a) * self.degree + column]
+                    step = &self.steps[(centre - self.a) * self.pool + column]
                     step[0] = min(step[0] + self.pair_weight(centre, other) * self.negative_share, 0)
                     if self.cosine and centre == other:
                         step[0] = 0
 
-    cdef inline void score(self, float rate) noexcept nogil:
-        """Turn each edge's weight into its step: -g times the rate, or under Adagrad -g tau."""
-        cdef size at, edge, n_edges = (self.b - self.a) * self.degree
-        for at in range(self.b - self.a):
-            self.fetch_item(self.items[self.high + at])
-            edge = at * self.degree
-            dots(self.sources[at], self.partners + edge, self.n_edges[at], self.width, self.scores + edge)
+    # The loops below also start loading the next tile, a little at a time, so that arithmetic hides the wait.
+
+    cdef void touch_next(self) noexcept nogil:
+        """Ask for one line of each row first: address translations overlap only when they come together."""
+        cdef size at, item
+        for at in range(self.tile + self.pool):
+            item = self.items[self.high + at] if at < self.tile else self.negatives[self.pool + at - self.tile]
+            self.table.touch(item)
+            if not self.cosine:
+                self.table.touch(self.first_context + item)
+
+    cdef void score(self, float rate) noexcept nogil:
+        """Turn each pair's weight into its step: -g times the rate, or under Adagrad -g tau."""
+        cdef size at = 0, n, first, stop, pool = self.pool
+        while at < self.b - self.a:
+            n = min(GROUP, self.b - self.a - at)
+            first, stop = self.band_first(self.a + at), self.band_stop(self.a + at + n - 1)
+            self.bags.fetch_item(self.items[self.high + at])
+            dots(self.sources + at, n, self.targets, pool, self.width, self.scores + at * pool, pool)
+            self.bags.fetch_item(self.items[self.high + at + 1])
+            dots(
+                self.sources + at, n, self.targets + pool + first - self.origin, stop - first, self.width,
+                self.scores + self.band_place(self.a + at, first), self.band_step,
+            )
+            self.bags.fetch_item(self.items[self.high + at + 2])
+            at += GROUP
         self.loss += logistic(
-            self.scores, self.steps, n_edges, self.slope, self.bias, self.slope if self.cosine else rate
+            self.scores, self.steps, self.band_place(self.b, self.b - self.behind),
+            self.slope, self.bias, self.slope if self.cosine else rate,
         )
 
-    cdef inline void send_back(self) noexcept nogil:
-        """Sum the steps along the edges, to the centres first: under `dot`, targets change in place."""
-        cdef size at, edge, target, n, n_centres = self.b - self.a
-        cdef float* base
-        for at in range(n_centres):
-            if at < self.pool:
-                self.fetch_item(self.negatives[self.pool + at])
-            self.bags.fetch_codes(self.items[self.high + at])
-            edge = at * self.degree
-            weighted_sum(
-                self.gradient(self.first_source + at), NULL,
-                self.partners + edge, self.steps + edge, 1, self.n_edges[at], self.width,
-            )
-        for target in range(self.pool):
-            self.bags.fetch_codes(self.negatives[self.pool + target])
-            base = NULL if self.cosine else self.sinks[target]
-            weighted_sum(
-                self.sinks[target], base, self.sources, self.steps + target, self.degree, n_centres, self.width
-            )
-        for target in range(self.pool, self.n_targets):
-            self.bags.fetch_values(self.items[self.high + target - self.pool])
-            n = self.n_senders[target]
-            for at in range(n):
-                self.sender_steps[at] = self.steps[self.sender_edges[target * self.tile + at]]
-            base = NULL if self.cosine and target >= self.pool + n_centres else self.sinks[target]
-            weighted_sum(
-                self.sinks[target], base, self.senders + target * self.tile, self.sender_steps, 1, n, self.width
-            )
+    cdef inline void fetch_second(self, size at) noexcept nogil:
+        self.bags.fetch_codes(self.items[self.high + at])
+        if not self.cosine:
+            self.table.fetch(self.first_context + self.items[self.high + at])
+        elif at < self.pool:
+            self.bags.fetch_item(self.negatives[self.pool + at])
 
-    cdef inline void scatter(self, float rate) noexcept nogil:
-        cdef size bag, n
+    cdef void send_to_centres(self) noexcept nogil:
+        """This comes first, because under `dot` the targets change in place."""
+        cdef size at = 0, n, first, stop, pool = self.pool
+        cdef float** gradients = self.gradients + self.first_source
+        while at < self.b - self.a:
+            n = min(GROUP, self.b - self.a - at)
+            first, stop = self.band_first(self.a + at), self.band_stop(self.a + at + n - 1)
+            self.fetch_second(at)
+            weighted_sums(gradients + at, n, False, self.targets, pool, self.steps + at * pool, pool, 1, self.width)
+            self.fetch_second(at + 1)
+            weighted_sums(
+                gradients + at, n, True, self.targets + pool + first - self.origin, stop - first,
+                self.steps + self.band_place(self.a + at, first), self.band_step, 1, self.width,
+            )
+            self.fetch_second(at + 2)
+            at += GROUP
+
+    cdef void send_to_targets(self) noexcept nogil:
+        cdef size at, other = self.origin, n, first, stop, pool = self.pool, end = self.band_stop(self.b - 1)
+        for at in range(pool):
+            if self.cosine:
+                self.bags.fetch_codes(self.negatives[pool + at])
+            else:
+                self.table.fetch(self.first_context + self.negatives[pool + at])
+            if at % GROUP == 0:
+                weighted_sums(
+                    self.sinks + at, min(GROUP, pool - at), not self.cosine, self.sources, self.b - self.a,
+                    self.steps + at, 1, pool, self.width,
+                )
+        for at in range(self.b, end if self.cosine else 0):
+            memset(self.sinks[pool + at - self.origin], 0, self.width * sizeof(float))
+        for at in range(self.tile):
+            self.bags.touch_values(self.items[self.high + at])
+        while other < end:
+            n = min(GROUP, end - other)
+            first = max(other - self.ahead, self.begins[other], self.a)
+            stop = min(other + n + self.behind, self.ends[other + n - 1], self.b)
+            for at in range(GROUP):
+                self.bags.fetch_values(self.items[self.high + other - self.origin + at])
+            weighted_sums(
+                self.sinks + pool + other - self.origin, n, True, self.sources + first - self.a, stop - first,
+                self.steps + self.band_place(first, other), 1, self.band_step, self.width,
+            )
+            other += GROUP
+
+    cdef void scatter(self, float rate) noexcept nogil:
+        cdef size bag
         cdef float inverse
         cdef float* D
         if self.cosine:
             for bag in range(self.bags.count):
+                self.radial[bag] = dot(self.gradients[bag], self.vectors[bag], self.width)
+            for bag in range(self.bags.count):
                 if bag < self.pool:
                     self.bags.fetch_values(self.negatives[self.pool + bag])
-                D, inverse = self.gradient(bag), self.inverse_norms[bag]
-                blend(D, inverse, D, -inverse * dot(D, self.vector(bag), self.width), self.vector(bag), self.width)
-        else:
-            rate = 1  # it is in the steps already
-        for bag in range(self.bags.count):
-            if self.cbow:
-                # As in word2vec, each row of a mean takes the whole step, and the rows of a sum share it.
-                n = self.bags.starts[bag + 1] - self.bags.starts[bag]
-                rate = n if self.cbow_mean else <float>1 / n
-            self.bags.scatter(bag, self.gradient(bag), rate)
-
-    cdef inline void fetch_item(self, size item) noexcept nogil:
-        """Start loading what the next tile needs. Calls are spread over the arithmetic, which hides them."""
-        self.bags.fetch(item)
-        if not self.cosine:
-            self.bags.fetch(self.first_context + item)
-        if self.bags.n_fields:
-            prefetch(self.bags.offsets + item)
-
-    cdef inline float* vector(self, size bag) noexcept nogil:
-        return self.vectors + bag * self.width
-
-    cdef inline float* gradient(self, size bag) noexcept nogil:
-        return self.gradients + bag * self.width
+                D, inverse = self.gradients[bag], self.inverse_norms[bag]
+                blend(D, inverse, D, -inverse * self.radial[bag], self.vectors[bag], self.width)
+        self.bags.scatter(self.gradients, rate)

@@ -11,13 +11,15 @@ import numpy as np
 
 from eges_c import native
 from eges_c._alias import build_alias
-from eges_c.arrays import Doubles, Floats, Rows
+from eges_c.arrays import Doubles, Floats, Offsets, Rows
 from eges_c.corpus import Corpus
 from eges_c.settings import Settings
 from eges_c.threads import run_jobs
 from eges_c.weights import Weights
 
 TEMPERATURE = 10.0
+BUSY = 0.01  # writes to a row in a tile
+MISSED_WRITES = 64
 CHUNK_WORK = 2**29  # multiply-adds in a chunk: some tens of milliseconds
 
 
@@ -49,9 +51,11 @@ class Task:
     own_dropout: float  # the chance that an occurrence trains as a cold item
     value_dropout: float  # otherwise, the chance that each of its values is left out
     logit_rate: float  # as a share of the learning rate
+    private: Offsets  # with `due`, the result of `busiest_rows`
+    due: Offsets
 
     @classmethod
-    def plan(cls, corpus: Corpus, items: Rows, frequencies: Doubles, weights: Weights) -> "Task":
+    def plan(cls, corpus: Corpus, items: Rows, frequencies: Doubles, weights: Weights, workers: int) -> "Task":
         settings = weights.settings
         negative, cosine = settings.n_negatives(corpus.n_tokens), settings.cosine
         keep = np.append(survival(frequencies, settings.sample), 0)[items].astype(np.float32)
@@ -60,6 +64,10 @@ class Task:
         if cosine:
             by_distance[1:] /= np.arange(1, len(by_distance))
         noise = negative_weights(frequencies, settings.ns_exponent)
+        pool = int(os.environ.get("POOL", 8 if negative < 10 else 16 if negative < 40 else 32))
+        tile = int(os.environ.get("TILE", 36 if cosine else 18))
+        kept = frequencies * survival(frequencies, settings.sample)
+        private, due = busiest_rows(weights, tile * kept / kept.sum(), pool * noise / noise.sum(), workers)
         return cls(
             items,
             keep if settings.sample else None,
@@ -67,8 +75,8 @@ class Task:
             by_distance,
             settings.shrink_windows,
             negative,
-            pool=int(os.environ.get("POOL", 8 if negative < 10 else 16 if negative < 40 else 32)),
-            tile=int(os.environ.get("TILE", 32 if cosine else 16)),
+            pool=pool,
+            tile=tile,
             slope=TEMPERATURE if cosine else 1,
             bias=-2 - 1.3 * math.log(negative) if cosine else 0,
             cbow=settings.window_as is not None,
@@ -77,7 +85,28 @@ class Task:
             own_dropout=0.1 * cosine * (math.exp(weights.field_logits.max()) if weights.attends else 1),
             value_dropout=0.3 * cosine,
             logit_rate=0.1 if cosine else 1,
+            private=private,
+            due=due,
         )
+
+
+def busiest_rows(weights: Weights, as_token: Doubles, as_negative: Doubles, workers: int) -> tuple[Offsets, Offsets]:
+    """Choose the rows that each thread copies, given how often a tile holds each item in either role.
+
+    Returns them, busiest first, and how many to trade every 1, 2, 4, ... tiles.
+    """
+    if workers == 1:
+        return np.empty(0, np.int64), np.zeros(1, np.int64)
+    side, as_target = weights.side, as_token + as_negative
+    as_bag = as_target if weights.settings.cosine else as_token
+    values = np.bincount(side.codes, np.repeat(as_bag, np.diff(side.offsets)), side.n_values)
+    writes = np.concatenate([as_bag, values, as_target[: len(weights.contexts)]])
+    rows = np.flatnonzero(writes > float(os.environ.get("BUSY", BUSY)))
+    rows = rows[np.argsort(-writes[rows])]
+    rows = rows[np.sort(np.unique(rows % native.load("_train").PRIVATE_PLACES, return_index=True)[1])]
+    # A copy misses about the same number of the other threads' writes, however many they are.
+    periods = float(os.environ.get("MISS", MISSED_WRITES)) / (workers - 1) / writes[rows]
+    return rows, np.append(np.searchsorted(periods, 2.0 ** np.arange(1, 16)), len(rows))
 
 
 def survival(frequencies: Doubles, sample: float) -> Doubles:
@@ -111,7 +140,7 @@ class Trainer:
         settings = weights.settings
         items = weights.items.rows(corpus.vocabulary) if items is None else items
         self.corpus, self.weights, self.settings, self.workers = corpus, weights, settings, workers
-        self.task = Task.plan(corpus, items, frequencies, weights)
+        self.task = Task.plan(corpus, items, frequencies, weights, workers)
         self.epochs = settings.n_epochs(corpus.n_tokens, len(weights.items))
         rows_read = 3 * (self.task.pool + len(self.task.by_distance)) + 5 * self._mean_members()
         # At least 32 chunks an epoch, so that a small corpus is shuffled and shared among workers too.
