@@ -4,11 +4,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from eges_c.evaluation import Evaluation as Evaluation
+    from eges_c.evaluation import evaluate as evaluate
     from eges_c.graph import ItemGraph as ItemGraph
+    from eges_c.line_sentence import LineSentence as LineSentence
     from eges_c.model import EGES as EGES
     from eges_c.storage import ModelFileError as ModelFileError
+    from eges_c.tables.events import read_events as read_events
+    from eges_c.tables.items import read_items as read_items
     from eges_c.trainer import DivergenceError as DivergenceError
     from eges_c.vectors import KeyedVectors as KeyedVectors
+    from eges_c.word2vec import Word2Vec as Word2Vec
 
 __version__ = "0.1.0"
 
@@ -16,10 +22,12 @@ __version__ = "0.1.0"
 _MODULES = {
     "DivergenceError": "trainer",
     "EGES": "model",
+    "Evaluation": "evaluation",
     "ItemGraph": "graph",
     "KeyedVectors": "vectors",
-    "LineSentence": "word2vec",
+    "LineSentence": "line_sentence",
     "Word2Vec": "word2vec",
+    "evaluate": "evaluation",
     "read_events": "tables.events",
     "read_items": "tables.items",
     "ModelFileError": "storage",
