@@ -1,6 +1,7 @@
 """What `evaluate` returns, as figures, text, HTML and JSON."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -13,7 +14,7 @@ SEGMENTS = {
     "head": "targets among the most popular fifth of the items",
     "tail": "targets among the other items seen in training",
     "cold": "targets never seen in training",
-    "cold only": "those with side information, ranked among cold items only",
+    "cold only": "cold targets with side information, ranked among cold items only",
 }
 
 
@@ -82,21 +83,18 @@ class Evaluation:
         return "\n".join([*lines, "", self._link_line()])
 
     def _repr_html_(self) -> str:
-        def line(tag: str, row: list[str], style: str = "") -> str:
-            cells = (
-                f'<{tag} style="text-align:{"right" if at else "left"};{style}">{escape(cell)}</{tag}>'
-                for at, cell in enumerate(row)
-            )
-            return f"<tr>{''.join(cells)}</tr>"
+        def line(tag: str, first: str, cells: Iterable[str]) -> str:
+            figures = "".join(f'<{tag} style="text-align:right">{cell}</{tag}>' for cell in cells)
+            return f'<tr><{tag} style="text-align:left">{escape(first)}</{tag}>{figures}</tr>'
 
-        lines = [line("th", self._header())]
+        lines = [line("th", "", self._header()[1:])]
         for segment, methods in self.scores.items():
-            lines.append(
-                f'<tr><th colspan="5" style="text-align:left">{escape(self._caption(segment))}</th></tr>'
-            )
-            hit_rates = [metrics["hit_rate"].value for metrics in methods.values()]
-            for row, hit_rate in zip(self._rows(segment), hit_rates, strict=True):
-                lines.append(line("td", row, "font-weight:bold" if 0 < hit_rate == max(hit_rates) else ""))
+            caption = escape(self._caption(segment))
+            lines.append(f'<tr><th colspan="5" style="text-align:left">{caption}</th></tr>')
+            for method, row in methods.items():
+                best = (all(0 < row[m].value >= other[m].value for other in methods.values()) for m in row)
+                cells = zip(map(_spelled, row.values()), best, strict=True)
+                lines.append(line("td", method, (f"<b>{cell}</b>" if bold else cell for cell, bold in cells)))
         return (
             f"<div><p><b>{escape(self._verdict())}</b><br>{'<br>'.join(map(escape, self._setting()))}</p>"
             f"<table>{''.join(lines)}</table><p>{escape(self._link_line())}</p></div>"
@@ -108,13 +106,14 @@ class Evaluation:
             return f"{self.model} has hits, and no baseline has any" if value else f"{self.model} has no hit"
         return (
             f"{self.model} has {value:.2f} times the hit rate of the best baseline, {self.best_baseline} "
-            f"({low:.2f} to {high:.2f})"
+            f"[{low:.2f}, {high:.2f}]"
         )
 
     def _setting(self) -> list[str]:
         return [
             f"Split {self.split}",
-            f"Trained on {self.train_events:,} events; {self.items:,} items to rank; [95% intervals]",
+            f"Trained on {self.train_events:,} events; {self.items:,} items to rank",
+            "Brackets hold 95% intervals",
         ]
 
     def _header(self) -> list[str]:
