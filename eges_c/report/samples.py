@@ -1,0 +1,145 @@
+"""Choose what the report shows of a model, at a cost that hardly grows with the catalogue."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from eges_c.arrays import Doubles, Floats, Rows
+from eges_c.evaluation.contest import HEAD_SHARE
+from eges_c.model import EGES
+from eges_c.ranking import Ranking
+from eges_c.report.layout import nearest, place
+from eges_c.side_info import SideInfo
+from eges_c.vector_table import unit
+from eges_c.vocabulary import Key
+
+MAPPED_POPULAR, MAPPED_OTHERS, MAPPED_COLD = 1500, 1200, 300
+ATTENDED = 300  # items in each band of popularity
+BANDS = (0, 3, 10, 30, 100, 300, 1000, 10_000)  # events
+COLOURS = 10
+EXAMPLES, NEIGHBOURS = 4, 5
+
+
+class Colouring(NamedTuple):
+    field: str | None  # None: popularity
+    labels: list[Key]
+    groups: Rows  # each item's label, or -1
+    agreement: float = 0  # links between neighbours that share a label, beyond chance
+
+
+class ItemMap(NamedTuple):
+    rows: Rows  # by falling popularity, and the cold last
+    points: Floats
+    colouring: Colouring
+
+
+class Attention(NamedTuple):
+    names: list[str]
+    overall: Doubles
+    by_band: dict[str, Doubles]
+
+
+class Example(NamedTuple):
+    key: Key
+    events: int
+    similar: Ranking
+    following: Ranking
+
+
+@dataclass
+class Sampler:
+    model: EGES
+
+    def __post_init__(self) -> None:
+        self.serving, self.rng = self.model.serving, np.random.default_rng(0)
+        self.events = self.serving.inventory.counts[: len(self.serving.items)]
+        order = np.argsort(-self.events, kind="stable").astype(np.int32)
+        self.warm, self.cold = order[self.serving.warm[order]], order[~self.serving.warm[order]]
+
+    def item_map(self, color_by: str | None) -> ItemMap | None:
+        """Return None for fewer than two items."""
+        popular, others = np.split(self.warm, [MAPPED_POPULAR])
+        rows = np.concatenate(
+            [popular, self._some(others, MAPPED_OTHERS), self._some(self.cold, MAPPED_COLD)]
+        )
+        if len(rows) < 2:
+            return None
+        # The coordinates that were not learned say how often an item was seen, not what it is.
+        vectors = unit(self.serving.vectors[rows, : self.serving.weights.n_learned])
+        neighbours = nearest(vectors, self.model.workers)
+        side = self.serving.inventory.side.select(self.serving.items.take(rows))
+        fields = [at for at in range(len(side.fields)) if color_by is None or at == side.find_field(color_by)]
+        colourings = [
+            _by_field(side, at, neighbours) for at in fields if color_by or len(side.values[at]) > 1
+        ]
+        colouring = (
+            max(colourings, key=lambda one: one.agreement) if colourings else self._by_popularity(rows)
+        )
+        return ItemMap(rows, place(vectors, neighbours, self.rng), colouring)
+
+    def attention(self) -> Attention:
+        """Return the mean weights of the item's own row and of each field."""
+        rows = np.arange(len(self.events), dtype=np.int32)
+        _, labels, groups, _ = self._by_popularity(rows)
+        by_band = {}
+        for group, label in enumerate(labels):
+            weights = self.serving.attention(
+                self.serving.items.keys(self._some(rows[groups == group], ATTENDED))
+            )
+            by_band[str(label)] = np.mean([list(one.values()) for one in weights], axis=0)
+        overall = np.average(list(by_band.values()), axis=0, weights=np.bincount(groups))
+        return Attention(list(weights[0]), overall, by_band)
+
+    def examples(self) -> dict[str, list[Example]]:
+        head, tail = np.split(self.warm, [int(np.ceil(HEAD_SHARE * len(self.warm)))])
+        chosen = {
+            "Head": np.append(head[:1], self._some(head[1:], EXAMPLES - 1)),
+            "Tail": self._some(tail, EXAMPLES),
+            "Cold": self._some(self.cold, EXAMPLES),
+        }
+        return {name: list(map(self._example, rows)) for name, rows in chosen.items() if len(rows)}
+
+    def _example(self, row: int) -> Example:
+        key, model = self.serving.items[row], self.model
+        lists = model.wv.most_similar(key, topn=NEIGHBOURS), model.recommend([key], NEIGHBOURS)
+        return Example(key, round(float(self.events[row])), *lists)
+
+    def _some(self, rows: Rows, count: int) -> Rows:
+        return rows[np.sort(self.rng.choice(len(rows), min(count, len(rows)), replace=False))]
+
+    def _by_popularity(self, rows: Rows) -> Colouring:
+        names = [
+            "cold",
+            *(f"{max(low, 1):,} to {high - 1:,}" for low, high in pairwise(BANDS)),
+            f"{BANDS[-1]:,}+",
+        ]
+        bands = np.searchsorted(BANDS, self.events[rows].round(), "right") * self.serving.warm[rows]
+        used, groups = np.unique(bands, return_inverse=True)
+        return Colouring(None, [names[band] for band in used], groups.astype(np.int32))
+
+
+def _by_field(side: SideInfo, at: int, neighbours: Rows) -> Colouring:
+    """Colour the values that neighbours share most. The commonest would be words such as "of"."""
+    owners, values = (
+        np.repeat(np.arange(len(side)), np.diff(side.offsets)),
+        side.codes - side.field_starts[at],
+    )
+    inside = (values >= 0) & (values < len(side.values[at]))
+    owners, values = owners[inside], values[inside]
+    sizes = np.bincount(values, minlength=len(side.values[at]))
+    pairs = values[:, None] * len(side) + neighbours[owners]
+    shared = np.isin(pairs, values * len(side) + owners).mean(1) - (sizes[values] - 1) / (len(side) - 1)
+    agreement = np.bincount(values, shared, len(sizes))
+    merit = agreement * (agreement / sizes) ** 2  # tight clusters count for more than large, loose ones
+    chosen = np.lexsort((-sizes, -merit))[:COLOURS]
+    chosen = chosen[np.argsort(-sizes[chosen], kind="stable")]
+    groups = np.full(len(side), -1, np.int32)
+    for group, value in enumerate(chosen):  # in a list, the rarest value is the most telling, and comes last
+        groups[owners[values == value]] = group
+    shown = np.isin(np.arange(len(chosen)), groups)
+    groups = np.where(groups < 0, -1, np.append(shown.cumsum() - 1, 0)[groups]).astype(np.int32)
+    return Colouring(
+        side.fields[at].name, side.values[at].keys(chosen[shown]), groups, float(agreement[chosen].sum())
+    )
