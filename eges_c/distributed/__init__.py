@@ -1,0 +1,81 @@
+"""Train and export on a Ray cluster. See docs/scaling.md."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from eges_c.atomic import PathLike
+from eges_c.distributed.actors import Request
+from eges_c.distributed.crew import ClusterError
+from eges_c.distributed.farm import farm
+from eges_c.distributed.replica import Replica, portable
+from eges_c.distributed.rounds import Rounds
+from eges_c.epochs import Runner
+from eges_c.model import EGES
+from eges_c.settings import whole_number
+from eges_c.trainer import Trainer
+
+if TYPE_CHECKING:
+    from eges_c.neighbors import Block, Report, Searcher
+
+__all__ = ["ClusterError", "export_neighbors", "train"]
+
+
+def train(
+    model: EGES,
+    num_workers: int,
+    *,
+    address: str | None = None,
+    threads_per_worker: int | None = None,
+    merges: int | None = None,
+    checkpoint: PathLike | None = None,
+    checkpoint_every: float = 600,
+    timeout: float = 30,
+) -> EGES:
+    """`model.train()` on the current Ray cluster, the one at `address`, or else a local one.
+
+    By default the workers share all of the cluster's CPUs. `merges` is about how often they merge in the
+    whole run, and `timeout` is how many seconds to wait for the cluster, and for room on it.
+    """
+    request = Request(num_workers, address, threads_per_worker, timeout)
+    if merges is not None:
+        whole_number("merges", merges, 1)
+
+    @contextmanager
+    def backend(trainer: Trainer) -> Iterator[Runner]:
+        with request.crew(Replica, portable(trainer), model.workers) as crew:
+            yield Rounds(trainer, crew, merges)
+
+    return _checked(model).train(checkpoint=checkpoint, checkpoint_every=checkpoint_every, backend=backend)
+
+
+def export_neighbors(
+    model: EGES,
+    path: PathLike,
+    topn: int = 50,
+    *,
+    num_workers: int,
+    address: str | None = None,
+    threads_per_worker: int | None = None,
+    timeout: float = 30,
+    **options: Any,
+) -> "Report":
+    """`model.export_neighbors(path, topn, **options)`, with the queries split over Ray workers."""
+    request = Request(num_workers, address, threads_per_worker, timeout)
+    with ExitStack() as stack:
+
+        def backend(searcher: "Searcher", blocks: Iterator["Block"]) -> Iterator[Any]:
+            return farm(stack.enter_context(request.crew(_with_threads, searcher, model.workers)), blocks)
+
+        return _checked(model).export_neighbors(path, topn, backend=backend, **options)
+
+
+def _with_threads(searcher: "Searcher", threads: int) -> Any:
+    return partial(searcher, workers=threads)
+
+
+def _checked(model: EGES) -> EGES:
+    if not isinstance(model, EGES):
+        raise TypeError(f"model must be an EGES, not {type(model).__name__}")
+    return model

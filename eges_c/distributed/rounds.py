@@ -1,0 +1,92 @@
+"""Lead workers through rounds of training and merging. Only step numbers and losses pass through here."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+
+from eges_c.distributed.crew import Crew, WorkerLost
+from eges_c.trainer import Trainer
+
+FEWEST_MERGES = 32  # in a run
+VISITS = 16  # to the average item between two merges, at most
+BLOCK_BYTES = 1 << 24  # of a table that is being copied
+
+
+def steps_per_round(trainer: Trainer, n_workers: int, merges: int | None) -> int:
+    """Cut an epoch into rounds of about one length, in which the workers take equally many steps."""
+    visits = trainer.epochs * trainer.corpus.n_tokens / len(trainer.weights.items)
+    rounds = math.ceil((merges or max(FEWEST_MERGES, visits / VISITS)) / trainer.epochs)
+    return n_workers * math.ceil(trainer.n_chunks / (rounds * n_workers))
+
+
+class Rounds:
+    """A `Runner` whose crew holds replicas of the trainer."""
+
+    def __init__(self, trainer: Trainer, crew: Crew, merges: int | None = None) -> None:
+        self.table, self.crew = trainer.weights.table, crew
+        self.length = steps_per_round(trainer, len(crew), merges)
+        size = max(1, BLOCK_BYTES // self.table[0].nbytes)
+        self.blocks = [slice(start, start + size) for start in range(0, len(self.table), size)]
+        self.collected = 0  # the merges that `table` has seen
+        self.aligned = False  # whether every worker is known to stand at the same merge
+
+    def __call__(self, steps: Iterable[int]) -> tuple[float, float]:
+        pending = iter(steps)
+        rounds: list[list[int]] = []
+        results: list[list[tuple[float, float]]] = []
+
+        def new_rounds() -> Iterator[list[int]]:
+            while batch := list(islice(pending, self.length)):
+                rounds.append(batch)
+                self.crew.setbacks = 0
+                yield batch
+
+        while True:
+            try:
+                if not self.aligned:
+                    del results[self._align() - self.collected :]
+                for batch in chain(rounds[len(results) :], new_rounds()):
+                    self._round(batch, results)
+                self._collect()
+                break
+            except WorkerLost as lost:
+                self.aligned = False
+                self.crew.mend(lost)
+        self.collected += len(rounds)
+        loss, mass = map(math.fsum, zip((0, 0), *chain.from_iterable(results), strict=True))
+        return loss, mass
+
+    def _round(self, steps: list[int], results: list[list[tuple[float, float]]]) -> None:
+        crew, n = self.crew, len(self.crew)
+        trained = [crew.call(worker, "train", steps[worker::n], n, returns=1 + n) for worker in range(n)]
+        losses, *parts = zip(*trained, strict=True)
+        # Noted before the merge, which stands as soon as one worker has applied it.
+        results.append(crew.get(list(losses)))
+        merged = [crew.call(worker, "merge", *parts[worker]) for worker in range(n)]
+        del trained, parts  # the object store frees them once they are merged
+        crew.get([crew.call(worker, "apply", *merged) for worker in range(n)])
+
+    def _align(self) -> int:
+        """Bring all workers to the newest merge that one of them, or else the driver, has. Return it."""
+        crew, workers = self.crew, range(len(self.crew))
+        reached: list[int] = crew.get([crew.call(worker, "last_merge") for worker in workers])
+        newest = max(self.collected, *reached)
+        behind = [worker for worker in workers if reached[worker] < newest]
+        for block in self.blocks if behind else ():
+            if newest in reached:
+                rows = crew.call(reached.index(newest), "read", block)
+            else:
+                rows = crew.put(self.table[block])
+            crew.get([crew.call(worker, "write", block, rows) for worker in behind])
+        crew.get([crew.call(worker, "restart", newest) for worker in workers])
+        self.aligned = True
+        return newest
+
+    def _collect(self) -> None:
+        """Copy the last merge to the driver's table, a block from each worker at a time."""
+        crew = self.crew
+        for first in range(0, len(self.blocks), len(crew)):
+            blocks = self.blocks[first : first + len(crew)]
+            copies = crew.get([crew.call(worker, "read", block) for worker, block in enumerate(blocks)])
+            for block, rows in zip(blocks, copies, strict=True):
+                self.table[block] = rows
