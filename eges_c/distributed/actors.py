@@ -145,10 +145,9 @@ class Actors:
         return [int(node["Resources"].get("CPU", 0)) for node in self.ray.nodes() if node["Alive"]]
 
     def _no_room(self, who: str) -> str:
-        cpus = self._cpus()
         return (
-            f"{who} found room within {self.request.timeout:g} s. Each needs {self.threads} free CPU(s) on one "
-            f"node, and the Ray cluster has {sum(cpus)} on {len(cpus)} node(s): ask for fewer workers or "
+            f"{who} found room within {self.request.timeout:g} s. Each needs {self.threads} free CPUs on one "
+            f"node, and the Ray cluster's nodes have {self._cpus()} in all: ask for fewer workers or "
             "threads_per_worker, add nodes, or raise timeout if the cluster grows by itself"
         )
 

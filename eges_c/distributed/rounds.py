@@ -83,7 +83,10 @@ class Rounds:
         return newest
 
     def _collect(self) -> None:
-        """Copy the last merge to the driver's table, a block from each worker at a time."""
+        """Copy the last merge to the driver's table, a block from each worker at a time.
+
+        Should every worker die half-way, the rounds are repeated with some blocks trained already.
+        """
         crew = self.crew
         for first in range(0, len(self.blocks), len(crew)):
             blocks = self.blocks[first : first + len(crew)]
