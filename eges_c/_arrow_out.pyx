@@ -65,7 +65,7 @@ cdef int export(Node* out, tuple node) except -1:
 cdef int get_schema(Stream* stream, Schema* out) noexcept nogil:
     with gil:
         try:
-            return export(out, (<Source>stream.private_data).example)
+            return export(out, (<tuple>stream.private_data)[0])
         except BaseException:
             return EIO
 
@@ -74,7 +74,7 @@ cdef int get_next(Stream* stream, Array* out) noexcept nogil:
     out.release = NULL
     with gil:
         try:
-            node = next((<Source>stream.private_data).nodes, None)
+            node = next((<tuple>stream.private_data)[1], None)
             return 0 if node is None else export(out, node)
         except BaseException:
             return EIO
@@ -91,18 +91,12 @@ cdef void destroy(object capsule) noexcept:
     free(stream)
 
 
-cdef class Source:
-    """Batches, as nodes with the types of `example`. It can be read once."""
-
-    cdef object example, nodes
-
-    def __init__(self, example, nodes):
-        self.example, self.nodes = example, nodes
-
-    def __arrow_c_stream__(self, requested_schema=None):
-        cdef Stream* stream = <Stream*>calloc(1, sizeof(Stream))
-        if stream == NULL:
-            raise MemoryError()
-        Py_INCREF(self)
-        stream[0] = Stream(get_schema, get_next, get_last_error, release[Stream], <void*>self)
-        return PyCapsule_New(stream, "arrow_array_stream", destroy)
+def as_stream(example, nodes):
+    """Return a capsule that streams an iterator of nodes, which have the types of `example`."""
+    cdef Stream* stream = <Stream*>calloc(1, sizeof(Stream))
+    if stream == NULL:
+        raise MemoryError()
+    source = example, nodes
+    Py_INCREF(source)
+    stream[0] = Stream(get_schema, get_next, get_last_error, release[Stream], <void*>source)
+    return PyCapsule_New(stream, "arrow_array_stream", destroy)

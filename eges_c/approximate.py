@@ -19,7 +19,7 @@ from eges_c.vector_table import unit
 GROUP = (
     256  # queries, on average: smaller groups need shorter shortlists, but each costs passes over all rows
 )
-TRAINING_QUERIES, ITERATIONS = 16, 4  # for each group
+TRAINING_QUERIES, ITERATIONS = 32, 6  # for each group
 BATCH = 16_384  # queries that are assigned, or rows that are scored, at once
 PROBES = 2**15
 LEAST_SHARE = 1 / 200  # a shorter shortlist saves little beside the cost of drawing it

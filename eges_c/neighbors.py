@@ -126,9 +126,7 @@ class Searcher:
     def _search(self, group: Group, pool: Rows | None, workers: int) -> Lists:
         items, queries = group
         if self.pairing:
-            pool, settled = self.pairing.narrow(items, pool)
-            if not settled:
-                return items, *self.pairing.top_k(self.index, items, queries, self.k, pool)
+            return items, *self.pairing.top_k(self.index, items, queries, self.k, pool, workers)
         themselves = np.arange(len(items) + 1), items
         return items, *top_k(self.index, queries, self.k, allowed=pool, excluded=themselves, workers=workers)
 

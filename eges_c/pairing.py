@@ -6,11 +6,13 @@ import numpy as np
 
 from eges_c._sieve import best_agreeing
 from eges_c.arrays import Floats, Mask, Offsets, Rows
-from eges_c.search import Index, all_scores
+from eges_c.search import Index, all_scores, top_k
 from eges_c.side_info import SideInfo
+from eges_c.side_info import _take as take_lists
 
 Fields = str | Iterable[str] | None
 DIFFERENT, UNUSED = -1, -2
+EXCLUDING = 30  # a list of excluded rows may be as long as the root of this many times the rows searched
 TABLE_VALUES = 2**19  # scores that are held at once, which should stay in cache
 
 
@@ -34,52 +36,55 @@ class Pairing:
         self.offsets, self.codes = places.searchsorted(side.offsets[: n_items + 1]), side.codes[places]
         self.owners = np.arange(n_items, dtype=np.int32).repeat(np.diff(self.offsets))
         self.holders = self.owners[self.codes.argsort(kind="stable")]
-        self.holder_starts = np.append(0, np.bincount(self.codes, minlength=side.n_values).cumsum())
+        self.n_holders = np.bincount(self.codes, minlength=side.n_values)
+        self.holder_starts = np.append(0, self.n_holders.cumsum())
 
     def order(self, items: Rows) -> Offsets:
         """Return an order of these items that brings equal values together."""
-        n_holders, keys = np.diff(self.holder_starts), []
+        keys = []
         for field in self.fields:
-            mine = self._in_field(self.codes, field)
+            mine = (self.field_starts[field] <= self.codes) & (self.codes < self.field_starts[field + 1])
             commonest = np.full(len(self.offsets) - 1, -1)
-            np.maximum.at(commonest, self.owners[mine], (n_holders[self.codes] << 32 | self.codes)[mine])
+            np.maximum.at(commonest, self.owners[mine], (self.n_holders[self.codes] << 32 | self.codes)[mine])
             keys.append(commonest[items])
         return np.lexsort(keys[::-1])
 
     def reach(self) -> float:
         """Return a bound on the share of all pairs that pass."""
-        squares = (np.diff(self.holder_starts) / (len(self.offsets) - 1)) ** 2
+        squares = (self.n_holders / (len(self.offsets) - 1)) ** 2
         return min([1.0, *(squares[self.roles == field].sum() for field in self.same)])
 
-    def narrow(self, items: Rows, pool: Rows | None) -> tuple[Rows, bool]:
-        """Drop rows that none of these items accepts, and tell whether they all accept all of the rest."""
-        codes, counts = np.unique(_gather(self.offsets, self.codes, items), return_counts=True)
-        common = counts == len(items)
-        passes = ~self._holding(codes[common & (self.roles[codes] == DIFFERENT)])
+    def top_k(
+        self, index: Index, items: Rows, queries: Floats, k: int, pool: Rows | None, workers: int
+    ) -> tuple[Rows, Floats]:
+        """Search as `search.top_k` does, for each item's best others that pass."""
+        codes, counts = np.unique(take_lists(self.offsets, self.codes, items)[1], return_counts=True)
+        common, apart = counts == len(items), self.roles[codes] == DIFFERENT
+        passes = ~self._holding(codes[common & apart])
         for field in self.same:
             passes &= self._holding(codes[self.roles[codes] == field])
-        rows = np.flatnonzero(passes).astype(np.int32) if pool is None else pool[passes[pool]]
-        return rows, bool(common.all())
-
-    def top_k(self, index: Index, items: Rows, queries: Floats, k: int, pool: Rows) -> tuple[Rows, Floats]:
-        """Search as `search.top_k` does, for each item's best others that pass."""
+        pool = np.flatnonzero(passes).astype(np.int32) if pool is None else pool[passes[pool]]
+        # What is left to check differs from item to item. The plain search is three times as fast as
+        # the sieve, but reads a query's whole list of excluded rows for each good row that it meets.
+        n_excluded = (self.n_holders[codes] * counts)[~common].sum() / len(items)
+        if (common | apart).all() and n_excluded**2 <= EXCLUDING * len(pool):
+            excluded = self._excluded(items, codes[~common])
+            return top_k(index, queries, k, allowed=pool, excluded=excluded, workers=workers)
         step = -(-TABLE_VALUES // len(items))
         parts = (pool[start : start + step] for start in range(0, len(pool), step))
-        tables = ((rows, all_scores(index, queries, allowed=rows, workers=1)) for rows in parts)
+        tables = ((rows, all_scores(index, queries, allowed=rows, workers=workers)) for rows in parts)
         return best_agreeing(tables, items, k, self.offsets, self.codes, self.roles, len(self.same))
 
-    def _in_field(self, codes: Rows, field: int) -> Mask:
-        return np.asarray((self.field_starts[field] <= codes) & (codes < self.field_starts[field + 1]))
+    def _excluded(self, items: Rows, banned: Rows) -> tuple[Offsets, Rows]:
+        """List for each item itself, and the holders of those of its values that are banned."""
+        places, codes = take_lists(self.offsets, self.codes, items)
+        ends, rows = take_lists(self.holder_starts, self.holders, np.where(np.isin(codes, banned), codes, -1))
+        return ends[places] + np.arange(len(places)), np.insert(rows, ends[places[:-1]], items)
 
     def _holding(self, codes: Rows) -> Mask:
         mask = np.zeros(len(self.offsets) - 1, np.bool_)
-        mask[_gather(self.holder_starts, self.holders, codes)] = True
+        mask[take_lists(self.holder_starts, self.holders, codes)[1]] = True
         return mask
-
-
-def _gather(offsets: Offsets, values: Rows, lists: Rows) -> Rows:
-    spans = zip(offsets[lists].tolist(), offsets[lists + 1].tolist(), strict=True)
-    return np.concatenate([values[:0], *(values[start:stop] for start, stop in spans)])
 
 
 def _positions(side: SideInfo, fields: Fields) -> list[int]:

@@ -136,8 +136,10 @@ except OSError as error:
 """
 
 
-@pytest.mark.parametrize("name", ["t.parquet", "t.csv"])
-@pytest.mark.parametrize("ending", ["kill", "full"])
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [("t.parquet", "kill"), ("t.parquet", "full"), ("t.csv", "full"), ("t.csv.gz", "full")],
+)
 def test_a_kill_or_a_full_disk_leaves_the_last_table(tmp_path, name, ending):
     path = tmp_path / name
     path.write_text("yesterday")

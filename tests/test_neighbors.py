@@ -98,8 +98,11 @@ FILTERS = [
 def test_same_and_different_equal_a_candidate_list_for_each_item(path, monkeypatch, filters):
     monkeypatch.setattr(neighbors, "PAIRED_GROUP", 30)
     monkeypatch.setattr(pairing, "TABLE_VALUES", 5000)
-    report, expected = shop().export_neighbors(path, 10, **filters), naive_lists(shop(), 10, **filters)
-    assert lists_in(path) == expected
+    expected = naive_lists(shop(), 10, **filters)
+    for limit in 0, 10**9:  # by the sieve, and by lists of excluded rows
+        monkeypatch.setattr(pairing, "EXCLUDING", limit)
+        report = shop().export_neighbors(path, 10, **filters)
+        assert lists_in(path) == expected
     assert report.short == N - sum(len(found) == 10 for found in expected.values())
     assert report.rows == sum(map(len, expected.values()))
 

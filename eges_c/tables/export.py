@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from queue import Queue
 from threading import Event
@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eges_c._arrow_out import Source
+from eges_c._arrow_out import as_stream
 from eges_c.arrays import Floats, Rows
 from eges_c.atomic import PathLike, replacing
 from eges_c.tables.sources import connect
@@ -84,9 +84,10 @@ def write_vectors(path: PathLike, wv: KeyedVectors) -> None:
 def _id_column(ids: Vocabulary) -> Column:
     """Return the ids as 64-bit integers if they all are, or else as text."""
     if ids.to_arrays()["integral"].all():
-        for dtype in np.int64, np.uint64:
-            with suppress(OverflowError):
-                return np.fromiter(ids, dtype, len(ids))
+        numbers = np.array(list(ids), object)
+        for kind in np.iinfo(np.int64), np.iinfo(np.uint64):
+            if kind.min <= numbers.min(initial=0) and numbers.max(initial=0) <= kind.max:
+                return numbers.astype(kind.dtype)
     return ids
 
 
@@ -114,7 +115,8 @@ def _write(path: PathLike, options: str, empty: Batch, batches: Iterator[Batch])
 
     def consume(draft: Path) -> None:
         try:
-            _copy(Source(_table(empty), pending), draft, options)
+            wanted = takewhile(lambda _: not stopped.is_set(), pending)
+            _copy(as_stream(_table(empty), wanted), draft, options)
         finally:
             stopped.set()
             for _ in pending:  # so that no put waits for ever
@@ -126,17 +128,19 @@ def _write(path: PathLike, options: str, empty: Batch, batches: Iterator[Batch])
             while not stopped.is_set() and (batch := next(batches, None)):
                 if len(batch["item"]):
                     queue.put(_table(batch))
-        finally:
             queue.put(None)
-        writing.result()
+            writing.result()
+        finally:
+            stopped.set()
+            queue.put(None)
 
 
-def _copy(source: Source, draft: Path, options: str) -> None:
+def _copy(stream: object, draft: Path, options: str) -> None:
     import duckdb
 
     with connect(str(draft.parent / "spill")) as connection:
         connection.execute("SET threads = 1")  # more would buffer batches to restore their order
-        connection.register("batches", source)
+        connection.register("batches", stream)
         try:
             connection.execute(f"COPY batches TO {literal(draft)} ({options}, USE_TMP_FILE false)")
         except duckdb.IOException as error:
