@@ -1,0 +1,116 @@
+"""The commands that write a model out: export and report."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from eges_c.cli import options
+from eges_c.cli.files import check_output, load_model, served_ids
+from eges_c.cli.mistakes import MistakeError
+from eges_c.cli.options import MACHINE, RAY, json_option, mmap_option, model_argument, output_option
+from eges_c.cli.output import result
+from eges_c.cli.program import Command, Family, Given
+
+NEIGHBORS = Family(
+    "request",
+    "Neighbours",
+    "model:export_neighbors",
+    {
+        "topn": options.whole("The neighbours of each item."),
+        "by": options.choice("recommend similarity", "Rank by what comes next, or by what is alike."),
+        "items": options.valued(click.Path(), "FILE", "Write lists only for the ids in this file."),
+        "candidates": options.CANDIDATES,
+        "where": options.WHERE,
+        "same": options.names("List only items that share a value of these fields: substitutes."),
+        "different": options.names("List only items that share no value of these fields: complements."),
+        "method": options.choice("auto exact approximate", "'auto' is approximate on large catalogues."),
+        "recall": options.real("The share of the exact lists that approximate ones must hold."),
+    },
+)
+PAGE = Family(
+    "page",
+    "Options",
+    "report.page:write_report",
+    {
+        "color_by": options.text("FIELD", "The field that colours the map."),
+        "evaluation": options.valued(click.Path(), "FILE", "Include this output of 'eges evaluate --json'."),
+    },
+)
+
+
+@click.command(cls=Command)
+@model_argument
+@output_option("FILE", "A .parquet, .csv or .csv.gz file; for vectors, .parquet, .txt, .vec or .bin.")
+@click.option("--vectors", is_flag=True, help="Write the vectors in place of neighbours.")
+@mmap_option
+@json_option
+@NEIGHBORS
+@MACHINE
+@RAY
+def export(
+    model_file: str,
+    output: str,
+    vectors: bool,
+    mmap: bool,
+    as_json: bool,
+    request: Given,
+    machine: Given,
+    ray: Given,
+) -> None:
+    """Write each item's neighbours, or the vectors.
+
+    The table has the columns item, neighbor, rank and score.
+
+    \b
+    Examples:
+      eges export shop.eges -o neighbors.parquet
+      eges export shop.eges --by similarity --same category --candidates in-stock.txt -o substitutes.csv
+      eges export shop.eges --vectors -o vectors.parquet
+    """
+    if vectors and (stray := [*map(NEIGHBORS.flags.get, request), *map(RAY.flags.get, ray)]):
+        raise click.UsageError(f"{stray[0]} is for neighbours, not for --vectors.")
+    lists = {name: request[name] for name in ("items", "candidates") if name in request}
+    check_output(output, [model_file, *lists.values()], exports=True)
+    options.check_ray(ray)
+    model = load_model(model_file, mmap, machine)
+    if vectors:
+        model.export_vectors(output)
+        result(f"{output}: {len(model.wv):,} vectors", {"output": output, "items": len(model.wv)}, as_json)
+        return
+    request |= {name: served_ids(path, model) for name, path in lists.items()}
+    if ray:
+        from eges_c import distributed
+
+        written = distributed.export_neighbors(model, output, **request, **ray)
+    else:
+        written = model.export_neighbors(output, **request)
+    result(f"{output}: {written}", {"output": output, **asdict(written)}, as_json)
+
+
+@click.command(cls=Command)
+@model_argument
+@output_option("FILE", "The HTML file to write.")
+@options.titles_option
+@PAGE
+@mmap_option
+@json_option
+def report(model_file: str, output: str, titles: str | None, page: Given, mmap: bool, as_json: bool) -> None:
+    """Write an HTML page that shows what a model learned.
+
+    \b
+    Examples:
+      eges report shop.eges -o report.html
+      eges report shop.eges --titles products.csv --evaluation evaluation.json -o report.html
+    """
+    from eges_c.report import write_report
+
+    check_output(output, [model_file, titles, path := page.get("evaluation")])
+    if path is not None:
+        try:
+            page["evaluation"] = json.loads(Path(path).expanduser().read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise MistakeError(f"{path} is not JSON: write it with 'eges evaluate --json'") from error
+    write_report(load_model(model_file, mmap), output, titles=titles, **page)
+    result(f"Wrote {output}", {"output": output}, as_json)

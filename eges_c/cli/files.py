@@ -1,0 +1,125 @@
+"""Open what commands are given, and keep outputs off inputs."""
+
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import eges_c
+from eges_c.atomic import check_writable
+from eges_c.cli.mistakes import MistakeError, explained
+from eges_c.cli.output import note, some
+from eges_c.cli.program import Given
+from eges_c.tables.files import find_files, format_of
+
+if TYPE_CHECKING:
+    from eges_c.model import EGES
+    from eges_c.vocabulary import Key, Vocabulary
+
+_DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".json", ".jsonl", ".ndjson"}
+
+
+def check_output(path: str, inputs: Iterable[str | None], exports: bool = False) -> None:
+    """Refuse a path that cannot be written, or that holds an input or another of the user's tables."""
+    if not path:
+        raise MistakeError("the name of an output file is empty")
+    check_writable(path)
+    target = Path(path).expanduser()
+    if not target.exists():
+        return
+    for source in filter(None, inputs):
+        with suppress(FileNotFoundError):  # its reader says so
+            if any(map(target.samefile, find_files(source))):
+                raise MistakeError(f"writing {path} would overwrite the input {source}: choose another name")
+    # As in `eges train -o logs/*.csv`, where the shell makes a log the output.
+    is_data = target.suffix.lower() in _DATA_SUFFIXES and target.stat().st_size
+    if is_data and (not exports or _has_input_columns(path)):
+        raise MistakeError(f"{path} seems to hold a log or a table: choose another name, or delete it first")
+
+
+def _has_input_columns(path: str) -> bool:
+    """Tell a log or an item table from an earlier export."""
+    from eges_c.fields import fold
+    from eges_c.tables import delimited, names, sources
+
+    known = names.usual("item", "user", "session") | {"id"}
+    with suppress(ValueError):
+        columns = sources.read_table(
+            path, delimited.Dialect(known), lambda table: set(map(fold, table.names))
+        )
+        return bool(columns & known) and not columns & {"neighbor", "vector"}
+    return False
+
+
+def check_model_output(path: str, checkpoint: str | None, inputs: list[str | None]) -> None:
+    check_output(path, inputs)
+    if checkpoint is not None:
+        check_output(checkpoint, inputs)
+        if len({os.path.realpath(Path(name).expanduser()) for name in (path, checkpoint)}) == 1:
+            raise MistakeError(f"{path} cannot be both the model and the checkpoint: choose another name")
+
+
+def load_model(path: str, mmap: bool, machine: Given | None = None) -> "EGES":
+    from eges_c.model import EGES
+    from eges_c.settings import worker_count
+
+    if not Path(path).expanduser().exists():
+        raise MistakeError(f"there is no model at {path!r}: check the path, or make one with 'eges train'")
+    given = machine or {}
+    workers, model = worker_count(given.get("workers")), EGES.load(path, mmap)
+    model.workers, model.progress = workers, given.get("progress")
+    return model
+
+
+def read_ids(path: str) -> "list[Key]":
+    """Read a .txt file with one id a line, or the ids of a table, which needs no header."""
+    from eges_c.fields import fold
+    from eges_c.tables import delimited, names
+
+    with explained({}):  # the log's options do not apply here
+        first, header = find_files(path)[0], None
+        if format_of(first) == "CSV":
+            lines = filter(None, map(str.strip, delimited.lines(first, "utf-8")))
+            if is_plain_text(path):
+                return list(lines)
+            if not any(lines):
+                return []
+            known = names.usual("item") | {"id"}
+            columns = delimited.find_layout(first, delimited.Dialect(known)).names
+            if known.isdisjoint(map(fold, columns)):
+                header = ["item", *(f"column {at}" for at in range(2, len(columns) + 1))]
+        try:
+            return list(eges_c.read_items(path, fields=[], header=header).items)
+        except ValueError as error:
+            if str(error).endswith("holds no items"):
+                return []
+            raise
+
+
+def is_plain_text(path: str) -> bool:
+    return path.lower().endswith((".txt", ".txt.gz")) and Path(path).expanduser().is_file()
+
+
+def among(keys: "list[Key]", known: "Vocabulary", label: str) -> "list[Key]":
+    """Return the known ids, with a note on the others."""
+    found = (known.rows(keys) >= 0).tolist()
+    if unknown := [key for key, is_known in zip(keys, found, strict=True) if not is_known]:
+        share = f"{len(unknown):,} of the {len(keys):,} ids in {label}"
+        note(f"Skipping {share}, which the model lacks: {some(unknown)}")
+    return [key for key, is_known in zip(keys, found, strict=True) if is_known]
+
+
+def served_ids(path: str, model: "EGES") -> "list[Key]":
+    """Read a list of ids, of which the model must serve some."""
+    keys, served = read_ids(path), model.serving.items
+    if not keys:
+        raise MistakeError(f"{path} lists no ids")
+    if (served.rows(keys) < 0).all():
+        raise MistakeError(f"no id in {path}, such as {some(keys)}, is in the model, {examples(model)}")
+    return among(keys, served, path)
+
+
+def examples(model: "EGES") -> str:
+    served = model.serving.items
+    return f"whose ids look like {some(served.keys(range(min(4, len(served)))))}"

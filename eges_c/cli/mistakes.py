@@ -1,0 +1,60 @@
+"""Put the library's errors into the words of the command line."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import click
+
+import eges_c
+
+_NOUNS = {"side_info": "the item table", "sentences": "the log"}
+_NAME = re.compile(
+    r"""(?<!\w)'[^']*'|"[^"]*"                   # users' ids and column names stay as they are
+    | (?:read_\w+\()(?P<called>\w+)=\.\.\.\)     # read_items(item=...)
+    | (?<![\w/.-])(?P<name>[a-z_]+)(?![\w/-]|\.\w)(?P<assigned>=(?:True|False)?)?""",
+    re.VERBOSE,
+)
+_RULE = re.compile(r" (must|needs|is|\()")  # as in "window must be at least 1"
+
+
+class MistakeError(click.ClickException):
+    """Already in the words of the command line."""
+
+
+@contextmanager
+def explained(flags: Mapping[str, str]) -> Iterator[None]:
+    """Turn what a user can cause into a message. `flags` gives the option for each Python argument."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except Exception as error:
+        usual = ValueError, TypeError, KeyError, OSError, MemoryError, ImportError
+        if not isinstance(error, usual) and not isinstance(error, eges_c.DivergenceError):
+            raise
+        raise MistakeError(_message(error, flags)) from error
+
+
+def _message(error: Exception, flags: Mapping[str, str]) -> str:
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    text = str(error.args[0] if isinstance(error, KeyError) and error.args else error)
+    return respell(text, flags) or ("out of memory" if isinstance(error, MemoryError) else repr(error))
+
+
+def respell(text: str, flags: Mapping[str, str]) -> str:
+    """Write `min_count=5` as `--min-count 5`. A plain word counts as a name only where it is used as one."""
+
+    def spell(match: re.Match[str]) -> str:
+        name, assigned = match["called"] or match["name"], match["assigned"]
+        if name not in flags:
+            return _NOUNS.get(match[0], match[0])
+        if assigned == "=False":
+            return flags[name].replace("--", "--no-", 1)
+        if assigned:
+            return flags[name] + " " * bool(re.match(r"[^\s.,]", text[match.end() :]) and assigned == "=")
+        leads = match.start() == 0 and _RULE.match(text, match.end())
+        return flags[name] if "_" in name or match["called"] or leads else name
+
+    return _NAME.sub(spell, text)

@@ -1,0 +1,200 @@
+"""The options that several commands share. None has a default here: see `Family`."""
+
+import csv
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from eges_c.cli.program import Family, Function, Given
+
+
+def valued(kind: Any, metavar: str | None, help: str, **details: Any) -> Given:
+    return {"type": kind, "metavar": metavar, "help": help, **details}
+
+
+def whole(help: str, **details: Any) -> Given:
+    return valued(int, "N", help, **details)
+
+
+def real(help: str, **details: Any) -> Given:
+    return valued(float, "X", help, **details)
+
+
+def text(metavar: str, help: str, **details: Any) -> Given:
+    return valued(str, metavar, help, **details)
+
+
+def choice(choices: str, help: str) -> Given:
+    return valued(click.Choice(choices.split()), None, help)
+
+
+def switch(help: str, **details: Any) -> Given:
+    return {"is_flag": True, "help": help, **details}
+
+
+def names(help: str, **details: Any) -> Given:
+    """A list, given with commas or by repeating the option. '' is the empty list."""
+    return text("A,B", help, multiple=True, callback=_split, **details)
+
+
+def _split(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    rows = (csv.reader(value.splitlines(), skipinitialspace=True) for value in values)
+    return [name.strip() for lines in rows for row in lines for name in row if name.strip()]
+
+
+def _conditions(_context: click.Context, _option: click.Parameter, values: tuple[str, ...]) -> Given:
+    wanted: dict[str, list[str]] = {}
+    for condition in values:
+        field, _, value = condition.partition("=")
+        if not field or not value:
+            raise click.BadParameter(f"write FIELD=VALUE, such as category=shoes, not {condition!r}")
+        wanted.setdefault(field, []).append(value)
+    return wanted
+
+
+def output_option(metavar: str, help: str) -> Callable[[Function], Function]:
+    return click.option("-o", "--output", required=True, type=click.Path(), metavar=metavar, help=help)
+
+
+model_argument = click.argument("model_file", metavar="MODEL", type=click.Path())
+json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
+mmap_option = click.option(
+    "--mmap", is_flag=True, help="Map the model: faster and smaller, but its large tables go unchecked."
+)
+titles_option = click.option(
+    "--titles", type=click.Path(), metavar="FILE", help="A table of ids and readable names."
+)
+
+CANDIDATES = valued(click.Path(), "FILE", "List only the ids in this file, such as what is in stock.")
+WHERE = text(
+    "FIELD=VALUE",
+    "List only items with this value. Repeat it for other values or fields.",
+    multiple=True,
+    callback=_conditions,
+)
+EXCLUDE_SEEN = switch("Leave out the items that are in the history.", flag="--exclude-seen/--no-exclude-seen")
+
+LOG = Family(
+    "log",
+    "Reading the log",
+    "tables.events:read_events",
+    {
+        "user": text("COLUMN", "The users. Columns with usual names are found, and '' means none."),
+        "item": text("COLUMN", "The item ids."),
+        "time": text("COLUMN", "The times, or an order."),
+        "session": text("COLUMN", "The session or basket ids."),
+        "action": text("COLUMN", "The kinds of event."),
+        "dwell": text("COLUMN", "The seconds spent on each item."),
+        "gap": text("DURATION", "The pause that ends a session, such as 30m; 'none' keeps whole histories."),
+        "actions": names("The actions to keep, or 'all'. Otherwise cancellations and the like are dropped."),
+        "since": text("TIME", "Keep events from this time on, such as 2024-03-01."),
+        "until": text("TIME", "Keep events before this time."),
+        "drop_repeats": switch("Drop an event that repeats the item just before it."),
+        "min_dwell": text("DURATION", "Drop shorter stays, such as 1s."),
+        "max_user_events": whole("Drop the users who have more events."),
+        "time_format": text("FORMAT", "day-first, month-first, s, ms, us, ns, order, or a strptime pattern."),
+        "header": names("The column names of a file that has none."),
+        "delimiter": text("CHARACTER", "The separator, if it is not a comma, tab, semicolon or bar."),
+        "encoding": text("NAME", "The text encoding."),
+        "skip_bad_rows": switch("Leave out and count broken rows, which are otherwise an error."),
+    },
+)
+
+TABLE = Family(
+    "table",
+    "Reading the item table",
+    "tables.items:read_items",
+    {
+        "source": valued(click.Path(), "ITEMS", "A table of attributes, one row an item.", flag="--items"),
+        "item": text("COLUMN", "The ids. Otherwise a usual name, or the first.", flag="--items-item"),
+        "fields": names("The columns to use. Otherwise all."),
+        "lists": names("The fields that hold lists. Otherwise those with the separator in them."),
+        "separator": text("TEXT", "What separates the values of a list."),
+        "words": names("The fields to split into words. Otherwise title, name and description."),
+        "numeric": names("The fields to cut into bins. Otherwise those with many fractional numbers."),
+        "bins": whole("The number of quantile bins."),
+        **{
+            name: LOG.options[name] | {"flag": flag.replace("--", "--items-"), "help": f"As {flag}."}
+            for name, flag in LOG.only("header", "delimiter", "encoding", "skip_bad_rows").flags.items()
+        },
+    },
+)
+
+WALKS = Family(
+    "walking",
+    "Random walks",
+    "graph:walks",
+    {
+        "walks": switch("Train on walks of the item graph, as the paper does. The next four imply it."),
+        "num_walks": whole("The walks from each item."),
+        "walk_length": whole("The items in a walk."),
+        "p": real("node2vec's p: below 1 favours going back."),
+        "q": real("node2vec's q: below 1 favours moving away."),
+    },
+)
+
+SETTINGS = Family(
+    "settings",
+    "Training",
+    "model:__init__",
+    {
+        "objective": choice("cosine dot", "The score to learn; 'dot' is the paper's."),
+        "aggregation": choice("attention mean", "How fields are weighted: EGES or GES."),
+        "vector_size": whole("The dimensions of a vector."),
+        "window": whole("How far apart two items of a pair may be."),
+        "shrink_windows": switch("Favour near pairs.", flag="--shrink-windows/--no-shrink-windows"),
+        "epochs": whole("The passes over the data. Otherwise chosen from its size."),
+        "negative": whole("The negatives for each pair. Otherwise chosen from the objective and the size."),
+        "alpha": real("The first learning rate. Otherwise chosen from the objective."),
+        "min_alpha": real("The last learning rate."),
+        "sample": real("The threshold for subsampling frequent items; 0 keeps all."),
+        "ns_exponent": real("The power of popularity by which negatives are drawn."),
+        "min_count": whole("Rarer items train no vector of their own."),
+        "seed": whole("The random seed. With --workers 1, a run repeats exactly."),
+    },
+)
+
+MACHINE = Family(
+    "machine",
+    "Running",
+    "model:__init__",
+    {
+        "workers": whole("The threads to use. Otherwise every core."),
+        "progress": switch("Show a progress bar. Otherwise on terminals.", flag="--progress/--no-progress"),
+    },
+)
+
+CHECKPOINT = Family(
+    "saving",
+    "Running",
+    "model:train",
+    {
+        "checkpoint": valued(click.Path(), "FILE", "Save the run here at intervals, and resume from here."),
+        "checkpoint_every": valued(float, "SECONDS", "The time between checkpoints."),
+    },
+)
+
+RAY = Family(
+    "ray",
+    "Running",
+    "distributed:train",
+    {
+        "num_workers": whole("Spread the work over this many Ray workers.", flag="--ray-workers"),
+        "address": text("ADDRESS", "The Ray cluster. Otherwise a local one starts.", flag="--ray-address"),
+        "threads_per_worker": whole("The threads of each Ray worker.", flag="--ray-threads-per-worker"),
+        "timeout": valued(float, "SECONDS", "How long to wait for the cluster.", flag="--ray-timeout"),
+    },
+)
+
+
+def check_ray(ray: Given) -> None:
+    """Refuse before long work what would fail after it."""
+    from eges_c.extras import require
+    from eges_c.settings import whole_number
+
+    if ray:
+        if "num_workers" not in ray:
+            raise click.UsageError(f"{RAY.flags[next(iter(ray))]} needs --ray-workers.")
+        whole_number("num_workers", ray["num_workers"], 1)
+        require("ray", "ray")

@@ -1,0 +1,140 @@
+"""The commands that ask a saved model: info, similar and recommend."""
+
+import textwrap
+from dataclasses import asdict
+from typing import TYPE_CHECKING
+
+import click
+
+from eges_c.cli import options
+from eges_c.cli.files import among, examples, load_model, served_ids
+from eges_c.cli.mistakes import MistakeError
+from eges_c.cli.options import json_option, mmap_option, model_argument, titles_option
+from eges_c.cli.output import note, result, table
+from eges_c.cli.program import Command, Family, Given
+
+if TYPE_CHECKING:
+    from eges_c.model import EGES
+    from eges_c.ranking import Ranking
+
+TOPN = options.valued(click.IntRange(min=1), "N", "The length of the list.")
+SIMILAR = Family("query", "Options", "vectors:most_similar", {"topn": TOPN})
+RECOMMEND = Family(
+    "query",
+    "Options",
+    "model:recommend",
+    {
+        "topn": TOPN,
+        "candidates": options.CANDIDATES,
+        "where": options.WHERE,
+        "exclude": options.text("ITEM", "Leave this item out. Repeat it for more.", multiple=True),
+        "exclude_seen": options.EXCLUDE_SEEN,
+    },
+)
+SHOWN_FIELDS, SHOWN_CHARACTERS = 4, 30
+
+
+@click.command(cls=Command)
+@model_argument
+@mmap_option
+@json_option
+def info(model_file: str, mmap: bool, as_json: bool) -> None:
+    """Describe a model, and check its file.
+
+    \b
+    Examples:
+      eges info shop.eges
+      eges info shop.eges --json
+    """
+    model = load_model(model_file, mmap)
+    summary, served = model.summary, model.serving.items
+    settings = {name: getattr(model.settings, name) for name in options.SETTINGS.options}
+    ids = served.keys(range(min(5, len(served))))
+    lines = [
+        str(summary),
+        textwrap.fill("settings: " + ", ".join(f"{name}={value}" for name, value in settings.items()), 100),
+        "some ids: " + ", ".join(map(repr, ids)),
+    ]
+    result("\n".join(lines), asdict(summary) | {"settings": settings, "some_ids": ids}, as_json)
+
+
+@click.command(cls=Command)
+@model_argument
+@click.argument("item")
+@SIMILAR
+@titles_option
+@json_option
+def similar(model_file: str, item: str, query: Given, titles: str | None, as_json: bool) -> None:
+    """List the items that are most like an item.
+
+    \b
+    Examples:
+      eges similar shop.eges sku-1
+      eges similar shop.eges sku-1 --topn 20 --titles products.csv
+    """
+    model = load_model(model_file, mmap=True)
+    if item not in model.serving.inventory.items:
+        raise MistakeError(f"{item!r} is not in the model, {examples(model)}")
+    if item not in model.serving.items:
+        raise MistakeError(
+            f"{item!r} has no vector, since it was seen only alone or too rarely: "
+            "give its attributes with --items when you train or update"
+        )
+    _show(model, model.wv.most_similar(item, **query), titles, as_json)
+
+
+@click.command(cls=Command)
+@model_argument
+@click.argument("history", metavar="ITEM...", nargs=-1, required=True)
+@RECOMMEND
+@titles_option
+@json_option
+def recommend(
+    model_file: str, history: tuple[str, ...], query: Given, titles: str | None, as_json: bool
+) -> None:
+    """List what comes next after some items.
+
+    Give the items oldest first. If the model knows none of them, the list is of popular items.
+
+    \b
+    Examples:
+      eges recommend shop.eges sku-1 sku-2
+      eges recommend shop.eges sku-1 --where category=shoes --candidates in-stock.txt --json
+    """
+    model = load_model(model_file, mmap=True)
+    if "candidates" in query:
+        query["candidates"] = served_ids(query["candidates"], model)
+    ranking = model.recommend(history, **query)
+    if not among(list(history), model.serving.items, "the history"):
+        note("With no known item to go by, these are the most popular")
+    if not ranking:
+        note("No item passes the filters")
+    _show(model, ranking, titles, as_json)
+
+
+def _show(model: "EGES", ranking: "Ranking", titles: str | None, as_json: bool) -> None:
+    entries: list[Given] = [{"item": key, "score": score} for key, score in ranking]
+    if titles is not None:
+        from eges_c.report.titles import Titles
+
+        names = Titles(titles, model.serving.items)
+        entries = [entry | {"title": names.get(entry["item"])} for entry in entries]
+    result("" if as_json or not entries else _listing(model, entries), entries, as_json)
+
+
+def _listing(model: "EGES", entries: list[Given]) -> str:
+    """Show titles or else a few fields, so that a person can judge the list."""
+    side = model.serving.inventory.side
+    fields = [field.name for field in side.fields if not field.words][:SHOWN_FIELDS]
+    titled = "title" in entries[0]
+    rows = [["item", "score", *(["title"] if titled else fields)]]
+    for entry in entries:
+        values = side.describe(side.items.row(entry["item"]))
+        about = [entry["title"] or ""] if titled else [_cell(values.get(name, "")) for name in fields]
+        rows.append([entry["item"], f"{entry['score']:.3f}", *about])
+    return table(rows)
+
+
+def _cell(value: object) -> str:
+    text = "|".join(map(str, value)) if isinstance(value, list) else str(value)
+    return text if len(text) <= SHOWN_CHARACTERS else text[: SHOWN_CHARACTERS - 3] + "..."

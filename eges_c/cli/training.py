@@ -1,0 +1,212 @@
+"""The commands that train: train, update and evaluate."""
+
+import math
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+import eges_c
+from eges_c.cli import options
+from eges_c.cli.files import among, check_model_output, load_model, read_ids
+from eges_c.cli.inputs import Inputs, is_graph, read_inputs, reads_inputs, walk_arguments
+from eges_c.cli.options import CHECKPOINT, MACHINE, RAY, SETTINGS, json_option, output_option, whole
+from eges_c.cli.output import note, result
+from eges_c.cli.program import Command, Family, Given
+
+UPDATE = Family(
+    "changes",
+    "Options",
+    "model:update",
+    {
+        "epochs": whole("The passes over the new log."),
+        "retire_after": whole("Remove items that were in no log and no item table of the last N updates."),
+    },
+)
+TEST = Family(
+    "test",
+    "Options",
+    "evaluation.protocol:evaluate",
+    {
+        "topn": whole("The length of each list."),
+        "split": options.choice("auto time last", "Hold out the latest events, or each session's last."),
+        "test_share": options.real("The share of events that a split by time holds out."),
+        "max_cases": whole("The most predictions to test. Otherwise chosen from the number of items."),
+        "exclude_seen": options.EXCLUDE_SEEN,
+        "compare": options.switch("Train and compare BGE, GES and EGES."),
+    },
+)
+
+
+class GateError(click.ClickException):
+    """Its own status lets a script tell a weak model from a broken run."""
+
+    exit_code = 3
+
+
+@click.command(cls=Command)
+@output_option("MODEL", "Where to save the model.")
+@reads_inputs
+@json_option
+@SETTINGS
+@MACHINE
+@CHECKPOINT
+@RAY
+def train(
+    events: str,
+    form: str | None,
+    output: str,
+    as_json: bool,
+    log: Given,
+    table: Given,
+    walking: Given,
+    settings: Given,
+    machine: Given,
+    saving: Given,
+    ray: Given,
+) -> None:
+    """Train a model on a log of events.
+
+    EVENTS and ITEMS are CSV, Parquet or JSON Lines files, folders of them, or globs in quotes.
+
+    \b
+    Examples:
+      eges train clicks.csv --items products.csv -o shop.eges
+      eges train 'logs/*.parquet' --user visitor --item article --gap 30m -o shop.eges
+      eges train clicks.csv --items products.csv --walks --objective dot -o paper.eges
+    """
+    check_model_output(output, saving.get("checkpoint"), [events, table.get("source")])
+    _check_run(settings, machine, saving)
+    options.check_ray(ray)
+    inputs = read_inputs(events, form, log, table, walk_arguments(walking), settings.get("seed"))
+    model, started = eges_c.EGES(inputs.corpus, inputs.side, **settings, **machine), _start(saving)
+    if ray:
+        from eges_c import distributed
+
+        distributed.train(model, **ray, **saving)
+    else:
+        model.train(**saving)
+    _finish(model, output, inputs, started, as_json)
+
+
+@click.command(cls=Command)
+@options.model_argument
+@output_option("MODEL", "Where to save the updated model. It may be the old one's path.")
+@click.option("--retire", type=click.Path(), metavar="FILE", help="Remove the items that this file lists.")
+@UPDATE
+@reads_inputs
+@json_option
+@MACHINE
+@CHECKPOINT
+def update(
+    model_file: str,
+    events: str,
+    form: str | None,
+    output: str,
+    retire: str | None,
+    as_json: bool,
+    changes: Given,
+    log: Given,
+    table: Given,
+    walking: Given,
+    machine: Given,
+    saving: Given,
+) -> None:
+    """Train a model on, with a new log.
+
+    New items join, and changed attributes take effect. The model keeps its training settings, but not the
+    options for reading and walks: repeat those.
+
+    \b
+    Examples:
+      eges update shop.eges today.csv --items products.csv -o shop.eges
+      eges update shop.eges today.csv --retire discontinued.txt --retire-after 30 -o next.eges
+    """
+    check_model_output(output, saving.get("checkpoint"), [events, table.get("source"), retire])
+    _check_run({"epochs": changes.get("epochs")}, machine, saving)
+    model, retired = load_model(model_file, False, machine), [] if retire is None else read_ids(retire)
+    inputs = read_inputs(events, form, log, table, walk_arguments(walking), model.settings.seed)
+    started = _start(saving)
+    model.update(inputs.corpus, inputs.side, **changes, **saving)
+    # Afterwards, or the new log and table would bring them back.
+    if retired := among(retired, model.serving.inventory.items, str(retire)):
+        model.remove_items(retired)
+        note(f"Retired {len(set(retired)):,} items")
+    _finish(model, output, inputs, started, as_json)
+
+
+@click.command(cls=Command)
+@TEST
+@click.option(
+    "--min-ratio",
+    type=float,
+    metavar="X",
+    help="Exit with status 3 if the hit rate is below X times the best baseline's.",
+)
+@reads_inputs
+@json_option
+@SETTINGS
+@MACHINE
+def evaluate(
+    events: str,
+    form: str | None,
+    min_ratio: float | None,
+    as_json: bool,
+    test: Given,
+    log: Given,
+    table: Given,
+    walking: Given,
+    settings: Given,
+    machine: Given,
+) -> None:
+    """Measure accuracy beside baselines that only count.
+
+    Trains a model of its own on part of the log, and predicts the rest.
+
+    \b
+    Examples:
+      eges evaluate clicks.csv --items products.csv
+      eges evaluate clicks.csv --items products.csv --compare
+      eges evaluate logs/ --items products.csv --min-ratio 0.95 --json > evaluation.json
+    """
+    if min_ratio is not None and not 0 <= min_ratio < math.inf:
+        raise click.UsageError(f"--min-ratio must be a number from 0 up, such as 0.95, not {min_ratio}.")
+    if test.get("compare") and not table:
+        raise click.UsageError("--compare needs --items: without them, BGE, GES and EGES are one model.")
+    _check_run(settings, machine, {})
+    # A log is walked only after it is split, or the held-out events would leak into the walks.
+    walks = walk_arguments(walking)
+    inputs = read_inputs(events, form, log, table, walks if is_graph(form) else None, settings.get("seed"))
+    later = False if walks is None or is_graph(form) else walks
+    found = eges_c.evaluate(inputs.corpus, inputs.side, walks=later, **test, **settings, **machine)
+    result(found, found.to_dict(), as_json)
+    if min_ratio is not None and found.ratio < min_ratio:
+        raise GateError(
+            f"the hit rate is {found.ratio:.3f} times that of {found.best_baseline}, "
+            f"below --min-ratio {min_ratio:g}"
+        )
+
+
+def _check_run(settings: Given, machine: Given, saving: Given) -> None:
+    """Refuse bad settings before a large log is read."""
+    from eges_c.settings import Settings, worker_count
+
+    Settings(**settings)
+    worker_count(machine.get("workers"))
+    if saving and "checkpoint" not in saving:
+        raise click.UsageError("--checkpoint-every needs --checkpoint.")
+
+
+def _start(saving: Given) -> float:
+    if saving and Path(saving["checkpoint"]).expanduser().exists():
+        note(f"Resuming from {saving['checkpoint']}")
+    return time.monotonic()
+
+
+def _finish(model: "eges_c.EGES", output: str, inputs: Inputs, started: float, as_json: bool) -> None:
+    seconds = time.monotonic() - started
+    model.save(output)
+    note(f"Trained in {seconds:,.1f} s, and saved as {output}")
+    summary = model.summary
+    result(summary, {"output": output, "model": asdict(summary), "log": inputs.account}, as_json)
