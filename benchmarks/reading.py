@@ -1,4 +1,4 @@
-"""Reading tables: `reading events [ROWS]`, `reading memory [ROWS]` or `reading items [ITEMS]`."""
+"""Reading tables: `reading events|dates|memory [ROWS]` or `reading items [ITEMS]`."""
 
 import tempfile
 from pathlib import Path
@@ -42,6 +42,17 @@ def events(rows: int = 10_000_000) -> None:
         compare(f"{rows:,} rows of {suffix} to sessions", ours, theirs, "pandas")
 
 
+def dates(rows: int = 1_000_000) -> None:
+    log = generated_log(rows, "parquet")
+    path = log.with_suffix(".dates.csv")
+    for pattern in ("%Y-%m-%dT%H:%M:%SZ", "%d/%m/%Y %H:%M", "%Y-%m-%d %H:%M:%S +0200", "%d %b %Y %H:%M"):
+        spelled = f"strftime(make_timestamp(ts * 1000000), '{pattern}') AS ts"
+        connect(str(path.parent)).execute(f"COPY (SELECT * REPLACE ({spelled}) FROM '{log}') TO '{path}'")
+        print(
+            f"{rows:,} rows with times like {pattern}: {seconds(lambda: read_events(path)):.2f} s", flush=True
+        )
+
+
 def _time_and_peak(path: Path) -> tuple[float, float]:
     return seconds(lambda: read_events(path)), peak_megabytes()
 
@@ -80,4 +91,4 @@ def items(count: int = 1_000_000) -> None:
 
 
 def main(case: str = "events", *sizes: str) -> None:
-    {"events": events, "memory": memory, "items": items}[case](*map(int, sizes))
+    {"events": events, "dates": dates, "memory": memory, "items": items}[case](*map(int, sizes))

@@ -186,11 +186,11 @@ def _open_text(
 
 def _scan(files: list[Path], layout: Layout, wanted: list[tuple[str, int]]) -> str:
     raw = [f"r{at}" for at in range(len(layout.names))]
-    # trim() is slow, and few cells need it. Bytes from C2 up start a no-break space, or any other letter.
+    # trim() is slow, and few cells need it. A no-break space sorts after every ASCII letter.
     spaces = literal(" \t\r\n\u00a0\u3000")
     cells = [
-        f"nullif(CASE WHEN {r} < '!' OR {r} > '~' OR suffix({r}, ' ') OR suffix({r}, chr(9)) "
-        f"OR suffix({r}, chr(160)) THEN trim({r}, {spaces}) ELSE {r} END, '')"
+        f"CASE WHEN {r} NOT BETWEEN '!' AND '~' OR suffix({r}, ' ') OR suffix({r}, chr(9)) "
+        f"OR suffix({r}, chr(160)) THEN nullif(trim({r}, {spaces}), '') ELSE {r} END"
         for r in raw
     ]
     own = dict(zip(_keys(layout), cells, strict=True))
@@ -204,4 +204,5 @@ def _scan(files: list[Path], layout: Layout, wanted: list[tuple[str, int]]) -> s
         {_paths(files)}, columns = {{{types}}}, delim = {literal(layout.delimiter)}, skip = {layout.skip},
         auto_detect = false, header = false, quote = '"', escape = '"', nullstr = ['', '\N'],
         strict_mode = true, hive_partitioning = false, max_line_size = {MAX_LINE}, {_compression(files[0])}
-    ) WHERE coalesce({", ".join(cells)}) IS NOT NULL AND NOT ({header or "false"})"""
+    ) WHERE CASE WHEN r0 BETWEEN '!' AND '~' AND r0 <> {literal(layout.names[0])} THEN true -- nearly all rows
+        ELSE coalesce({", ".join(cells)}) IS NOT NULL AND NOT ({header or "false"}) END"""

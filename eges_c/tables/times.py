@@ -91,15 +91,20 @@ def _written(table: Table, at: int, text: str, spelling: str | None) -> str:
     patterns = [
         date + clock for date in dates for clock in ("", *(j + c for j in (" ", ", ", "T") for c in _CLOCKS))
     ]
-    # Patterns are tried in turn, so the one that fits the first time goes to the front.
-    for first in table.sample(text)[:1]:
-        patterns[:0] = islice((pattern for pattern in patterns if _fits(first, pattern)), 1)
+    # Patterns are tried in turn, so those that fit the first spellings go to the front.
+    shapes = {re.sub(r"\d+", "0", value): value for value in table.sample(text)}
+    patterns.sort(key=lambda pattern: not any(_fits(value, pattern) for value in islice(shapes.values(), 3)))
+    zoned_first = "%z" in patterns[0]
+    groups = (
+        [literal(p) for p in patterns if ("%z" in p) == zoned] for zoned in (zoned_first, not zoned_first)
+    )
+    tries = [f"epoch_us(try_strptime({text}, [{', '.join(group)}]))" for group in groups]
     # Left alone, DuckDB takes 01/02/24 for the year 1, and with time zones rolls 30 February over into March.
-    iso = f"{text} LIKE '____-__-__%' AND TRY_CAST(left({text}, 10) AS DATE) IS NOT NULL"
-    zoned, local = (", ".join(literal(p) for p in patterns if ("%z" in p) == zone) for zone in (True, False))
-    other = f"coalesce(epoch_us(try_strptime({text}, [{local}])), epoch_us(try_strptime({text}, [{zoned}])))"
-    sane = f"nullif(greatest({other}, -{2**52}), -{2**52})"
-    return f"coalesce(CASE WHEN {iso} THEN epoch_us(TRY_CAST({text} AS TIMESTAMPTZ)) END, {sane})"
+    other = f"nullif(greatest(coalesce({', '.join(tries)}), -{2**52}), -{2**52})"
+    iso = f"TRY_CAST({text} AS TIMESTAMPTZ)"
+    is_iso = f"{text} LIKE '____-__-__%' AND TRY_CAST(left({text}, 10) AS DATE) IS NOT NULL"
+    # Only CASE keeps DuckDB from trying every pattern on every row: it hoists what coalesce() repeats.
+    return f"CASE WHEN {is_iso} AND {iso} IS NOT NULL THEN epoch_us({iso}) ELSE {other} END"
 
 
 def _fits(text: str, pattern: str) -> bool:
