@@ -159,6 +159,7 @@ def test_titles_from_tables():
         ({"color_by": "brand"}, ValueError, "the fields are: 'noise', 'aisle'"),
         ({"titles": {"x": "y"}}, ValueError, "no id in titles"),
         ({"titles": pd.DataFrame({"a": [1], "b": [2], "c": [3]})}, ValueError, "column of ids"),
+        ({"titles": pd.DataFrame({"id": [1], "name": [" "]})}, ValueError, "no title in column 'name'"),
         ({"titles": ["y"]}, TypeError, "list"),
         ({"evaluation": {"ratio": 1}}, ValueError, "not a saved evaluation"),
         ({"model": EGES(SESSIONS)}, ValueError, "not trained"),

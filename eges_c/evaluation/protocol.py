@@ -59,7 +59,7 @@ def evaluate(
     workers, side, corpus = worker_count(settings.get("workers")), as_side_info(side_info), _corpus(sessions)
     kind, entrants = _entrants(side, settings.pop("aggregation", "attention"), compare)
     if max_cases is None:  # ranking costs cases times items
-        max_cases = int(np.clip(2e9 / max(len(corpus.vocabulary), len(side), 1), 2000, 20_000))
+        max_cases = int(np.clip(1e9 / max(len(corpus.vocabulary), len(side), 1), 2000, 20_000))
     parts = Splitter(test_share, whole_number("max_cases", max_cases, 1), exclude_seen, rng).split(
         corpus, split
     )
@@ -67,7 +67,7 @@ def evaluate(
         repeats = ", or each repeats one (exclude_seen=False tests those)" * bool(exclude_seen)
         raise ValueError(
             f"there is nothing to predict: no held-out event follows another in its session{repeats}. "
-            f"Split {parts.description}; give more or longer sessions"
+            f"Split {parts.description}; give more or longer sessions, or try another split"
         )
     train: Any = parts.train
     if walks is not False and not isinstance(train, Walks):

@@ -43,5 +43,7 @@ def _read(table: Table) -> tuple[Vocabulary, Vocabulary, Offsets]:
         blocks.append(np.column_stack([ids(keys), texts(titles)]))
     pairs = np.concatenate(blocks)
     pairs = pairs[pairs.all(1)]
+    if not len(pairs):
+        raise ValueError(f"{table.label} holds no title in column {table.names[title]!r}")
     rows, firsts = np.unique(pairs[:, 0], return_index=True)
     return ids.vocabulary.take(rows), texts.vocabulary, pairs[firsts, 1].astype(np.int64)
