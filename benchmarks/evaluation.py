@@ -29,7 +29,7 @@ def _measure(n_items: int) -> str:
         path = Path(folder, "report.html")
         reporting, size = seconds(lambda: write_report(model, path)), path.stat().st_size
     model = None
-    evaluating = seconds(lambda: results.append(evaluate(sessions, side, epochs=1)))
+    evaluating = seconds(lambda: results.append(evaluate(sessions, side, epochs=1, max_cases=500)))
     return (
         f"{n_items:,} items, {sessions.size:,} events: one epoch {training:.1f} s, {training_peak:.0f} MB; "
         f"evaluate with one epoch and {results[0].cases['all']:,} cases {evaluating:.1f} s, "
