@@ -41,7 +41,9 @@ def exact(source: Path, folder: Path) -> None:
     time.sleep(0.15)  # the peer's threads spin for a while after their last call
     runs = [("recommend", "t.parquet"), ("similarity", "t.parquet"), ("recommend", "t.csv")]
     for by, name in runs if n_items < 100_000 else runs[:1]:
-        ours = seconds(lambda by=by, name=name: model.export_neighbors(folder / name, 20, by=by))
+        ours = seconds(
+            lambda by=by, name=name: model.export_neighbors(folder / name, 20, by=by, method="exact")
+        )
         compare(f"top 20 of {n_items:,} by {by} to {name}", ours, peer, f"faiss, from {len(some):,} queries,")
 
 
