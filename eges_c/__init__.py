@@ -36,6 +36,8 @@ __all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "distributed":
+        return importlib.import_module("eges_c.distributed")
     if name not in _MODULES:
         raise AttributeError(f"module 'eges_c' has no attribute {name!r}")
     return getattr(importlib.import_module(f"eges_c.{_MODULES[name]}"), name)

@@ -20,7 +20,7 @@ The loops trust their input: weights.py and trainer.py build it.
 
 cimport cython
 from libc.math cimport sqrtf
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from eges_c._random cimport random_below, random_bits, random_unit
@@ -41,6 +41,7 @@ cdef enum:
     PLACES = 2048  # for private copies; a row can only be at its index modulo this
 
 cdef float TINY = 1e-20
+cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio
 
 ROW_PADDING = PAD
 PRIVATE_PLACES = PLACES
@@ -237,8 +238,8 @@ cdef class Bags:
             logit = self.field_logits[field] + (logits[field] if has_own else 0) if self.attends else 0
             top, share = max(top, logit), <float>1 / (run - at)
             while at < run:
-                self.rows[member], self.fields[member] = self.table.row(self.first_value + self.codes[at]), field
-                self.weights[member], self.shares[member] = logit, share
+                self.rows[member] = self.table.row(self.first_value + self.codes[at])
+                self.fields[member], self.weights[member], self.shares[member] = field, logit, share
                 member += not value_dropout or random_unit(&self.state) >= value_dropout
                 at += 1
         for at in range(first, member):
@@ -352,7 +353,7 @@ cdef class Worker:
         Bags bags
         size width, first_context, window, tile, pool, n_items
         bint cosine, cbow, cbow_mean, shrinks
-        float slope, bias, negative_share
+        float slope, bias, negative_share, most_pairs
         const float* by_distance
         const int32_t* item_of  # each token's item, or -1
         const float* keep  # each token's chance to survive subsampling, or NULL
@@ -395,6 +396,7 @@ cdef class Worker:
         self.window, self.shrinks = len(task.by_distance) - 1, task.shrink_windows
         self.tile, self.pool, self.n_items = task.tile, task.pool, len(task.accept)
         self.slope, self.bias, self.negative_share = task.slope, task.bias, task.negative / task.pool
+        self.most_pairs = task.most_pairs
         self.by_distance = <float*>address(self.arrays, task.by_distance)
         self.item_of = <int32_t*>address(self.arrays, task.item_of)
         self.keep = NULL if task.keep is None else <float*>address(self.arrays, task.keep)
@@ -404,7 +406,8 @@ cdef class Worker:
     cdef reserve(self, size capacity):
         """Make room for chunks of this many tokens."""
         cdef size span = min(2 * self.window, capacity)
-        cdef size slots = self.tile + span + self.pool, edges = self.tile * (self.pool + 2 * span + 1 + GAP) + 4 * PAD
+        cdef size slots = self.tile + span + self.pool
+        cdef size edges = self.tile * (self.pool + 2 * span + 1 + GAP) + 4 * PAD
         cdef size n_bags = slots if self.cosine else self.tile, n_tiles = capacity // self.tile + 2
         self.capacity = capacity
         self.bags.reserve(n_bags, span if self.cbow else self.bags.largest)
@@ -434,7 +437,7 @@ cdef class Worker:
             rows[at] = room + at * self.width
         return rows
 
-    def train(self, chunk, float start_rate, float end_rate, uint64_t seed):
+    def train(self, chunk, float start_rate, float end_rate, uint64_t seed, uint64_t first_draw):
         """Train on one chunk. Return its summed loss, and the summed weight of its positive pairs."""
         cdef const int32_t[::1] tokens = chunk.tokens
         cdef const int64_t[::1] offsets = chunk.offsets
@@ -444,7 +447,7 @@ cdef class Worker:
         with nogil:
             self.subsample(tokens, offsets, first, last, &seed)
             n_tiles = (self.last - self.first + self.tile - 1) // self.tile
-            self.draw(n_tiles, &seed)
+            self.draw(n_tiles, first_draw, &seed)
             self.table.trade(0)
             self.bags.state, self.loss, self.mass = seed, 0, 0
             for index in range(n_tiles):
@@ -484,16 +487,21 @@ cdef class Worker:
             for at in range(begin, n):
                 self.begins[at], self.ends[at] = begin, n
 
-    cdef void draw(self, size n_tiles, uint64_t* state) noexcept nogil:
-        """Draw for all tiles at once, so that the cache misses overlap."""
+    cdef void draw(self, size n_tiles, uint64_t first_draw, uint64_t* state) noexcept nogil:
+        """Draw for all tiles at once, so that the cache misses overlap.
+
+        Negatives follow the golden-ratio sequence through the alias table. An item then comes up at even
+        intervals, not in random bunches, which matters because each draw is felt by a whole tile.
+        """
         cdef size at
+        cdef uint64_t point
         cdef int32_t item, other
         for at in range(n_tiles):
             self.reaches[at] = 1 + random_below(state, self.window) if self.shrinks else self.window
         for at in range(n_tiles * self.pool):
-            item = random_below(state, self.n_items)
-            other = self.alias[item]
-            self.pools[at] = item if random_unit(state) < self.accept[item] else other
+            point = ((first_draw + at) * GOLDEN >> 32) * self.n_items
+            item, other = point >> 32, self.alias[point >> 32]
+            self.pools[at] = item if <uint32_t>point < self.accept[item] * 4294967296.0 else other
 
     cdef inline size window_start(self, size centre) noexcept nogil:
         return max(centre - self.reach, self.begins[centre])
@@ -519,7 +527,7 @@ cdef class Worker:
         self.band_start = (self.b - self.a) * self.pool + GAP + self.behind - self.a * (self.band_step + 1)
         self.gather()
         self.touch_next()
-        self.weigh_pairs()
+        rate *= self.weigh_pairs()
         self.spare_contexts()
         self.score(rate)
         self.send_to_centres()
@@ -537,7 +545,9 @@ cdef class Worker:
                 self.targets[at] = self.table.row(self.first_context + item)
         for at in range(self.a, self.a if self.cosine else self.b):
             if self.cbow:
-                self.bags.add_window(self.items, self.window_start(at), at, self.window_stop(at), self.cbow_mean)
+                self.bags.add_window(
+                    self.items, self.window_start(at), at, self.window_stop(at), self.cbow_mean
+                )
             else:
                 self.bags.add_item(self.items[at], self.items[at])
         self.bags.weigh()
@@ -559,12 +569,15 @@ cdef class Worker:
             return 0
         return self.by_distance[max(centre - other, other - centre)]
 
-    cdef void weigh_pairs(self) noexcept nogil:
-        """Give each positive pair its weight, and each negative its share of its centre's pairs, negated."""
+    cdef float weigh_pairs(self) noexcept nogil:
+        """Give each positive pair its weight, and each negative its share of its centre's pairs, negated.
+
+        Returns the share of the rate that is safe: a centre steps for all of its pairs at once.
+        """
         cdef size centre, other, pool = self.pool, b = self.b
-        cdef float weight, mass, total = 0, ends = 2 if self.cosine else 1
+        cdef float weight, mass, total = 0, heaviest = self.most_pairs, ends = 2 if self.cosine else 1
         cdef float* steps
-        memset(self.steps, 0, (self.band_place(b, b) + 2 * PAD) * sizeof(float))
+        memset(self.steps, 0, (self.band_place(b, b - self.behind) + PAD) * sizeof(float))
         for centre in range(self.a, b):
             mass, steps = 0, self.steps + self.band_place(centre, 0)
             for other in range(self.band_first(centre), self.band_stop(centre)):
@@ -576,12 +589,13 @@ cdef class Worker:
             weight, steps = -mass * self.negative_share, self.steps + (centre - self.a) * pool
             for other in range(pool):
                 steps[other] = weight
-            total += mass
+            total, heaviest = total + mass, max(heaviest, mass)
         self.mass += total
+        return self.most_pairs / heaviest
 
     cdef void spare_contexts(self) noexcept nogil:
         """Take back the weight of negatives that are a pair's own context, or an item against itself."""
-        cdef size column, other, centre
+        cdef size column, other, centre, first, stop
         cdef int32_t negative, clashes
         cdef float* step
         for column in range(self.pool):
@@ -591,7 +605,8 @@ cdef class Worker:
             for other in range(self.low, self.high if clashes else 0):
                 if self.items[other] != negative:
                     continue
-                for centre in range(max(self.window_start(other), self.a), min(self.window_stop(other), self.b)):
+                first, stop = max(self.window_start(other), self.a), min(self.window_stop(other), self.b)
+                for centre in range(first, stop):
                     step = &self.steps[(centre - self.a) * self.pool + column]
                     step[0] = min(step[0] + self.pair_weight(centre, other) * self.negative_share, 0)
                     if self.cosine and centre == other:
@@ -602,8 +617,8 @@ cdef class Worker:
     cdef void touch_next(self) noexcept nogil:
         """Ask for one line of each row first: address translations overlap only when they come together."""
         cdef size at, item
-        for at in range(self.tile + self.pool):
-            item = self.items[self.high + at] if at < self.tile else self.negatives[self.pool + at - self.tile]
+        for at in range(-self.pool, self.tile):
+            item = self.negatives[2 * self.pool + at] if at < 0 else self.items[self.high + at]
             self.table.touch(item)
             if not self.cosine:
                 self.table.touch(self.first_context + item)
@@ -643,7 +658,9 @@ cdef class Worker:
             n = min(GROUP, self.b - self.a - at)
             first, stop = self.band_first(self.a + at), self.band_stop(self.a + at + n - 1)
             self.fetch_second(at)
-            weighted_sums(gradients + at, n, False, self.targets, pool, self.steps + at * pool, pool, 1, self.width)
+            weighted_sums(
+                gradients + at, n, False, self.targets, pool, self.steps + at * pool, pool, 1, self.width
+            )
             self.fetch_second(at + 1)
             weighted_sums(
                 gradients + at, n, True, self.targets + pool + first - self.origin, stop - first,

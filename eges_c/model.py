@@ -284,6 +284,19 @@ class EGES:
 
         write_vectors(path, self.wv)
 
+    def report(
+        self, path: PathLike, *, color_by: str | None = None, titles: Any = None, evaluation: Any = None
+    ) -> None:
+        """Write one self-contained HTML page about the model. docs/report.md has the details."""
+        from eges_c.report import write_report
+
+        write_report(self, path, color_by=color_by, titles=titles, evaluation=evaluation)
+
+    def _repr_html_(self) -> str:
+        from eges_c.report import summary_html
+
+        return summary_html(self)
+
     def save(self, path: PathLike) -> None:
         """Write the model to one file, atomically."""
         meta, arrays = self.serving.to_arrays()

@@ -4,7 +4,7 @@ import numpy as np
 
 from eges_c.arrays import Doubles, Floats, Mask
 from eges_c.inventory import Inventory
-from eges_c.trainer import survival
+from eges_c.task import survival
 from eges_c.weights import Weights
 
 WARM_PSEUDO_EVENTS = 2

@@ -9,7 +9,7 @@ import numpy as np
 from eges_c.arrays import Floats, Offsets, Rows
 from eges_c.search import Index, top_k, top_k_mixed
 from eges_c.serving import Serving
-from eges_c.trainer import TEMPERATURE
+from eges_c.task import TEMPERATURE
 from eges_c.vector_table import KEY_TYPES, unit
 from eges_c.vocabulary import Key, as_list
 

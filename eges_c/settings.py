@@ -7,6 +7,7 @@ from typing import Any
 
 from eges_c.threads import usable_cores
 
+COSINE_RATE, DOT_RATE = 0.03, 0.025
 CHOICES = {
     "objective": ("cosine", "dot"),
     "aggregation": ("attention", "mean"),
@@ -60,7 +61,7 @@ class Settings:
     @property
     def rates(self) -> tuple[float, float]:
         """The first and the last learning rate."""
-        alpha = self.alpha or (0.03 if self.cosine else 0.025)
+        alpha = self.alpha or (COSINE_RATE if self.cosine else DOT_RATE)
         return alpha, min(1e-4, alpha) if self.min_alpha is None else self.min_alpha
 
     def n_negatives(self, n_tokens: float) -> int:
