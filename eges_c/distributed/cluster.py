@@ -4,12 +4,14 @@ import logging
 import os
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from eges_c.distributed.crew import ClusterError
 from eges_c.extras import require
+
+CLIENT_PORT = 10001  # of a ray:// address that names none
 
 
 @contextmanager
@@ -18,7 +20,7 @@ def connected(address: str | None, local_cpus: int, timeout: float) -> Iterator[
     ray = require("ray", "ray")
     if ray.is_initialized():
         current = ray.get_runtime_context().gcs_address
-        if address not in (None, "auto") and _endpoint(address) != _endpoint(current):
+        if address not in (None, "auto", current):
             raise ValueError(f"Ray is already connected to {current}: leave address out, or shut Ray down")
         yield
         return
@@ -65,7 +67,8 @@ def loopback_only() -> Iterator[None]:
 
 
 def _endpoint(address: str) -> tuple[str, int]:
-    parts = urlsplit(address if "://" in address else f"//{address}")
-    if not parts.hostname or not (port := parts.port or (10001 if parts.scheme else None)):
-        raise ValueError(f'a Ray address is "host:port", "auto" or "local", not {address!r}')
-    return parts.hostname, port
+    with suppress(ValueError):
+        parts = urlsplit(address if "://" in address else f"//{address}")
+        if parts.hostname and (port := parts.port or (CLIENT_PORT if parts.scheme else None)):
+            return parts.hostname, port
+    raise ValueError(f'a Ray address is "host:port", "auto" or "local", not {address!r}')

@@ -38,16 +38,17 @@ class Replica:
 
     def __init__(self, trainer: Trainer, threads: int) -> None:
         self.trainer, self.threads, self.loops = portable(trainer), threads, native.load("_merge")
-        self.trainer.workers, weights = threads, self.trainer.weights
+        weights = self.trainer.weights
         n_bytes = 4 * weights.shape[0] * weights.shape[1]
         require_memory({"a worker's weights": n_bytes, "its last merge": n_bytes, "its changes": n_bytes})
         self.table, self.base = weights.table, np.empty(weights.shape, np.float32)
         # Kept between merges, because fresh pages cost more than filling them does.
         self.outbox = Changes(np.empty(len(self.base), np.int32), np.empty_like(self.base))
+        self.sums = np.empty_like(self.base)  # only a worker's share of these pages is ever used
         self.merges = -1  # how many `base` has seen; -1 while it holds no whole table
 
-    def train(self, steps: list[int], n_workers: int) -> tuple[Any, ...]:
-        """Take the steps. Return their (loss, mass), then the changes that each worker is to merge."""
+    def train(self, steps: list[int], worker: int, n_workers: int) -> tuple[Any, ...]:
+        """Take the steps. Return their (loss, mass), then the changes that each other worker is to merge."""
         result = self.trainer.run(steps)
         parts = list(map(Changes, *(np.array_split(array, n_workers) for array in self.outbox)))
 
@@ -56,15 +57,17 @@ class Replica:
             parts[owner] = Changes(parts[owner].rows[:count], parts[owner].deltas[:count])
 
         run_jobs(find, range(n_workers), min(self.threads, n_workers))
-        return result, *parts
+        self.own_part = parts[worker]
+        return result, *parts[:worker], None, *parts[worker + 1 :]
 
-    def merge(self, *parts: Changes) -> Changes:
+    def merge(self, *sent: Changes | None) -> Changes:
         """Return what the workers' changes to this worker's rows come to."""
+        parts = [part or self.own_part for part in sent]
         weights, touched = self.trainer.weights, np.zeros(len(self.base), np.bool_)
         for part in parts:
             touched[part.rows] = True
         rows = np.flatnonzero(touched).astype(np.int32)
-        sums = np.empty((len(rows), weights.shape[1]), np.float32)
+        sums = self.sums[: len(rows)]
         totals = sums, np.zeros(len(rows), np.float32), np.zeros(len(rows), np.int32)
         for part in parts:
             places = rows.searchsorted(part.rows).astype(np.int32)
@@ -93,3 +96,6 @@ class Replica:
     def restart(self, merges: int) -> None:
         """Forget what was trained since `base`, which is now the table after so many merges."""
         self.table[:], self.merges = self.base, merges
+        # Planned anew, because the driver planned for its own number of threads.
+        old = self.trainer
+        self.trainer = Trainer(old.corpus, old.weights, self.threads, old.frequencies, old.task.item_of)

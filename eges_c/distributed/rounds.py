@@ -58,7 +58,7 @@ class Rounds:
 
     def _round(self, steps: list[int], results: list[list[tuple[float, float]]]) -> None:
         crew, n = self.crew, len(self.crew)
-        trained = [crew.call(worker, "train", steps[worker::n], n, returns=1 + n) for worker in range(n)]
+        trained = [crew.call(at, "train", steps[at::n], at, n, returns=1 + n) for at in range(n)]
         losses, *parts = zip(*trained, strict=True)
         # Noted before the merge, which stands as soon as one worker has applied it.
         results.append(crew.get(list(losses)))

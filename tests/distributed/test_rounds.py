@@ -1,0 +1,96 @@
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from eges_c.distributed import rounds
+from eges_c.distributed.crew import WorkerLost
+from eges_c.distributed.farm import QUEUED, farm
+from eges_c.distributed.replica import Replica
+from eges_c.distributed.simulation import Simulation, simulated
+
+
+class Mortal(Simulation):
+    """At call number `fatal`, the victims lose all they hold. With no `make`, none is replaced."""
+
+    def __init__(self, held, make, fatal, victims):
+        super().__init__(held)
+        self.make, self.fatal, self.victims, self.calls = make, fatal, victims, 0
+
+    def call(self, worker, method, *arguments, returns=1):
+        self.calls += 1
+        if self.calls == self.fatal:
+            raise WorkerLost
+        return super().call(worker, method, *arguments)
+
+    def mend(self, loss):
+        held = [self.make() if at in self.victims else one for at, one in enumerate(self.held)]
+        self.held = list(filter(None, held))
+
+
+def train_mortally(model, fatal, victims, replaced=True):
+    crews = []
+
+    def backend(trainer):
+        held = [Replica(trainer, 1) for _ in range(2)]
+        crews.append(Mortal(held, lambda: Replica(trainer, 1) if replaced else None, fatal, victims))
+        return nullcontext(rounds.Rounds(trainer, crews[0], merges=4))
+
+    return model.train(backend=backend), crews[0]
+
+
+@pytest.mark.parametrize("objective", ["cosine", "dot"])
+def test_one_worker_trains_as_one_machine_does(untrained, objective):
+    alone = untrained(objective=objective).train()
+    model = untrained(objective=objective).train(backend=simulated(1))
+    np.testing.assert_allclose(model.serving.weights.table, alone.serving.weights.table, rtol=1e-3, atol=1e-3)
+    assert model.losses == pytest.approx(alone.losses, rel=1e-4)
+
+
+@pytest.mark.parametrize("objective", ["cosine", "dot"])
+@pytest.mark.parametrize("n_workers", [2, 8, 20])  # 20 is more than an epoch has chunks
+def test_many_workers_learn_the_groups(untrained, purity, objective, n_workers):
+    model = untrained(objective=objective, epochs=None, vector_size=32).train(backend=simulated(n_workers))
+    assert purity(model) > 0.95
+
+
+@pytest.mark.parametrize(("victims", "block_bytes"), [({0}, 40_000), ({1}, 40_000), ({0, 1}, 10**6)])
+def test_a_death_at_any_call_changes_nothing(
+    untrained, sessions, assert_same, victims, block_bytes, monkeypatch
+):
+    monkeypatch.setattr(rounds, "BLOCK_BYTES", block_bytes)
+    small = {"sentences": sessions[:700], "epochs": 2, "vector_size": 8}
+    expected, crew = train_mortally(untrained(**small), None, victims)
+    assert crew.calls > 30
+    for fatal in range(1, crew.calls + 1):
+        assert_same(train_mortally(untrained(**small), fatal, victims)[0], expected)
+
+
+def test_the_survivor_takes_over_all_steps(untrained):
+    model, crew = train_mortally(untrained(), 20, {0}, replaced=False)
+    assert len(crew) == 1
+    assert model.losses[-1] == pytest.approx(untrained().train().losses[-1], rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("epochs", "n_tokens", "n_workers", "merges", "expected"),
+    [
+        (1, 10, 2, None, 32),
+        (16, 10, 2, None, 512),
+        (1, 1024, 2, None, 16),
+        (1, 10, 3, 1024, 3),
+        (4, 10, 2, 1, 1024),
+    ],
+)
+def test_the_length_of_a_round(epochs, n_tokens, n_workers, merges, expected):
+    corpus, weights = SimpleNamespace(n_tokens=n_tokens), SimpleNamespace(items=["only"])
+    trainer = SimpleNamespace(epochs=epochs, n_chunks=1024, corpus=corpus, weights=weights)
+    assert rounds.steps_per_round(trainer, n_workers, merges) == expected
+
+
+def test_a_farm_keeps_the_order_and_reads_only_a_little_ahead():
+    jobs = iter(range(50))
+    results = farm(Simulation([lambda job: job * job] * 3), jobs)
+    assert [next(results) for _ in range(5)] == [0, 1, 4, 9, 16]
+    assert next(jobs) == 5 + 3 * QUEUED
