@@ -10,9 +10,12 @@ from setuptools import Extension, setup
 PACKAGE = Path("eges_c")
 HEADER = PACKAGE / "_simd.h"
 # No -ffast-math: linking with it flushes subnormals for the whole process.
-FLAGS = [] if os.name == "nt" else ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"]
+FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"]
+EXTRA_FLAGS = os.environ.get("EGES_CFLAGS", "").split()  # Unlike CFLAGS, these come last and so prevail.
+# The machine that we build for, which on macOS may not be the one that we build on.
+TARGET = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
 VARIANTS = {"": []}
-if sysconfig.get_platform().endswith("x86_64"):
+if "x86_64" in TARGET and "arm64" not in TARGET:
     VARIANTS["_avx2"] = ["-mavx2", "-mfma", "-mprfchw"]
 DIRECTIVES = {
     "language_level": 3,
@@ -31,7 +34,8 @@ def extensions(suffix: str, flags: list[str]) -> list[Extension]:
             include_dirs=[str(PACKAGE)],
             depends=[str(HEADER)] if vectorised else [],
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
-            extra_compile_args=FLAGS + flags,
+            extra_compile_args=FLAGS + flags + EXTRA_FLAGS,
+            extra_link_args=EXTRA_FLAGS,
             py_limited_api=True,
         )
         for source in sorted(PACKAGE.glob("*.pyx"))
