@@ -1,6 +1,7 @@
 """Open what commands are given, and keep outputs off inputs."""
 
 import os
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -11,7 +12,7 @@ from eges_c.atomic import check_writable
 from eges_c.cli.mistakes import MistakeError, explained
 from eges_c.cli.output import note, some
 from eges_c.cli.program import Given
-from eges_c.tables.files import find_files, format_of
+from eges_c.tables.files import find_files, format_of, open_bytes
 
 if TYPE_CHECKING:
     from eges_c.model import EGES
@@ -34,22 +35,30 @@ def check_output(path: str, inputs: Iterable[str | None], exports: bool = False)
                 raise MistakeError(f"writing {path} would overwrite the input {source}: choose another name")
     # As in `eges train -o logs/*.csv`, where the shell makes a log the output.
     is_data = target.suffix.lower() in _DATA_SUFFIXES and target.stat().st_size
-    if is_data and (not exports or _has_input_columns(path)):
+    if is_data and not (exports and _may_be_an_export(path)):
         raise MistakeError(f"{path} seems to hold a log or a table: choose another name, or delete it first")
 
 
-def _has_input_columns(path: str) -> bool:
-    """Tell a log or an item table from an earlier export."""
+def _may_be_an_export(path: str) -> bool:
+    if is_plain_text(path):  # word2vec's text format starts with its two sizes
+        with open_bytes(Path(path).expanduser()) as file:
+            return bool(re.fullmatch(rb"\d+ \d+\s*", file.readline(100)))
+    roles = column_roles(path)
+    return not roles or "exported" in roles
+
+
+def column_roles(path: str) -> set[str]:
+    """Return what a table's columns are by their names, such as "item" or "user". Nothing, if it is none."""
     from eges_c.fields import fold
     from eges_c.tables import delimited, names, sources
 
-    known = names.usual("item", "user", "session") | {"id"}
+    roles = {role: names.usual(role) for role in ("item", "user", "session", "source", "target")}
+    roles |= {"id": frozenset({"id"}), "exported": frozenset({"neighbor", "vector"})}
     with suppress(ValueError):
-        columns = sources.read_table(
-            path, delimited.Dialect(known), lambda table: set(map(fold, table.names))
-        )
-        return bool(columns & known) and not columns & {"neighbor", "vector"}
-    return False
+        dialect = delimited.Dialect(frozenset().union(*roles.values()))
+        columns = sources.read_table(path, dialect, lambda table: set(map(fold, table.names)))
+        return {role for role, usual in roles.items() if usual & columns}
+    return set()
 
 
 def check_model_output(path: str, checkpoint: str | None, inputs: list[str | None]) -> None:
@@ -73,21 +82,20 @@ def load_model(path: str, mmap: bool, machine: Given | None = None) -> "EGES":
 
 
 def read_ids(path: str) -> "list[Key]":
-    """Read a .txt file with one id a line, or the ids of a table, which needs no header."""
+    """Read the ids of a table, which needs no header, or the lines of a .txt file that has none."""
     from eges_c.fields import fold
     from eges_c.tables import delimited, names
 
     with explained({}):  # the log's options do not apply here
         first, header = find_files(path)[0], None
         if format_of(first) == "CSV":
-            lines = filter(None, map(str.strip, delimited.lines(first, "utf-8")))
-            if is_plain_text(path):
-                return list(lines)
-            if not any(lines):
+            if not any(map(str.strip, delimited.lines(first, "utf-8"))):
                 return []
             known = names.usual("item") | {"id"}
             columns = delimited.find_layout(first, delimited.Dialect(known)).names
             if known.isdisjoint(map(fold, columns)):
+                if is_plain_text(path):
+                    return list(filter(None, map(str.strip, delimited.lines(first, "utf-8"))))
                 header = ["item", *(f"column {at}" for at in range(2, len(columns) + 1))]
         try:
             return list(eges_c.read_items(path, fields=[], header=header).items)

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import click
 
 import eges_c
-from eges_c.cli.files import is_plain_text
-from eges_c.cli.mistakes import explained, respell
+from eges_c.cli.files import column_roles, is_plain_text
+from eges_c.cli.mistakes import MistakeError, explained, respell
 from eges_c.cli.options import LOG, TABLE, WALKS
 from eges_c.cli.output import note
 from eges_c.cli.program import Function, Given
@@ -73,7 +73,7 @@ def read_inputs(
         source = as_corpus(events)
         note(f"{events}: {len(source):,} sequences, one a line (for one event a line, give --format log)")
     else:
-        source = eges_c.read_events(events, **log)
+        source = _read_log(events, log)
         summary = source.summary if side is None else source.summary_with(side)
         note(f"{events}: {_indented(summary)}")
         account = summary.as_dict()
@@ -81,6 +81,15 @@ def read_inputs(
         graph = source if is_graph(form) else eges_c.ItemGraph.from_sessions(source)
         source = graph.walks(**(walks or {}), **({} if seed is None else {"seed": seed}))
     return Inputs(source, side, account)
+
+
+def _read_log(path: str, log: Given) -> Any:
+    try:
+        return eges_c.read_events(path, **log)
+    except ValueError as error:
+        if "needs the item column" in str(error) and {"source", "target"} <= column_roles(path):
+            raise MistakeError(f"{path} holds edges: give --format edges or undirected-edges") from error
+        raise
 
 
 def is_graph(form: str | None) -> bool:

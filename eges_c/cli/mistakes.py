@@ -15,7 +15,7 @@ _NAME = re.compile(
     | (?<![\w/.-])(?P<name>[a-z_]+)(?![\w/-]|\.\w)(?P<assigned>=(?:True|False)?)?""",
     re.VERBOSE,
 )
-_RULE = re.compile(r" (must|needs|is|\()")  # as in "window must be at least 1"
+_RULE = re.compile(r" (must|needs|\()")  # as in "window must be at least 1"
 
 
 class MistakeError(click.ClickException):

@@ -123,8 +123,12 @@ def update(
       eges update shop.eges today.csv --items products.csv -o shop.eges
       eges update shop.eges today.csv --retire discontinued.txt --retire-after 30 -o next.eges
     """
+    from eges_c.settings import whole_number
+
     check_model_output(output, saving.get("checkpoint"), [events, table.get("source"), retire])
-    _check_run({"epochs": changes.get("epochs")}, machine, saving)
+    for name, value in changes.items():
+        whole_number(name, value, 1)
+    _check_run({}, machine, saving)
     model, retired = load_model(model_file, False, machine), [] if retire is None else read_ids(retire)
     inputs = read_inputs(events, form, log, table, walk_arguments(walking), model.settings.seed)
     started = _start(saving)
