@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 import click
 
 from eges_c.cli.mistakes import MistakeError
+from eges_c.cli.options import PATH
 from eges_c.cli.output import say
 from eges_c.cli.program import Command
 from eges_c.demo import BESTSELLER, COMPANION, NEWCOMER, write_shop
@@ -22,9 +23,7 @@ STEPS = {
 
 
 @click.command(cls=Command)
-@click.option(
-    "-o", "--output", type=click.Path(), metavar="FOLDER", help="Keep the files, in a new or empty folder."
-)
+@click.option("-o", "--output", type=PATH, metavar="FOLDER", help="Keep the files, in a new or empty folder.")
 @click.pass_context
 def demo(context: click.Context, output: str | None) -> None:
     """Try the commands on a small generated shop.
@@ -51,7 +50,7 @@ def demo(context: click.Context, output: str | None) -> None:
 
 
 def _empty_folder(name: str) -> Path:
-    folder = Path(name).expanduser()
+    folder = Path(name)
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise MistakeError(f"{name!r} is already in use: name a new or empty folder")
     folder.mkdir(parents=True, exist_ok=True)

@@ -20,7 +20,7 @@ NEIGHBORS = Family(
     {
         "topn": options.whole("The neighbours of each item."),
         "by": options.choice("recommend similarity", "Rank by what comes next, or by what is alike."),
-        "items": options.valued(click.Path(), "FILE", "Write lists only for the ids in this file."),
+        "items": options.valued(options.PATH, "FILE", "Write lists only for the ids in this file."),
         "candidates": options.CANDIDATES,
         "where": options.WHERE,
         "same": options.names("List only items that share a value of these fields: substitutes."),
@@ -35,7 +35,7 @@ PAGE = Family(
     "report.page:write_report",
     {
         "color_by": options.text("FIELD", "The field that colours the map."),
-        "evaluation": options.valued(click.Path(), "FILE", "Include this output of 'eges evaluate --json'."),
+        "evaluation": options.valued(options.PATH, "FILE", "Include this output of 'eges evaluate --json'."),
     },
 )
 
@@ -48,7 +48,7 @@ PAGE = Family(
 @json_option
 @NEIGHBORS
 @MACHINE
-@RAY
+@RAY.only("num_workers", "address", "threads_per_worker", "timeout")
 def export(
     model_file: str,
     output: str,
@@ -109,7 +109,7 @@ def report(model_file: str, output: str, titles: str | None, page: Given, mmap: 
     check_output(output, [model_file, titles, path := page.get("evaluation")])
     if path is not None:
         try:
-            page["evaluation"] = json.loads(Path(path).expanduser().read_bytes())
+            page["evaluation"] = json.loads(Path(path).read_bytes())
         except (ValueError, RecursionError) as error:
             raise MistakeError(f"{path} is not JSON: write it with 'eges evaluate --json'") from error
     write_report(load_model(model_file, mmap), output, titles=titles, **page)

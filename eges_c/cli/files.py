@@ -26,7 +26,7 @@ def check_output(path: str, inputs: Iterable[str | None], exports: bool = False)
     if not path:
         raise MistakeError("the name of an output file is empty")
     check_writable(path)
-    target = Path(path).expanduser()
+    target = Path(path)
     if not target.exists():
         return
     for source in filter(None, inputs):
@@ -41,7 +41,7 @@ def check_output(path: str, inputs: Iterable[str | None], exports: bool = False)
 
 def _may_be_an_export(path: str) -> bool:
     if is_plain_text(path):  # word2vec's text format starts with its two sizes
-        with open_bytes(Path(path).expanduser()) as file:
+        with open_bytes(Path(path)) as file:
             return bool(re.fullmatch(rb"\d+ \d+\s*", file.readline(100)))
     roles = column_roles(path)
     return not roles or "exported" in roles
@@ -65,7 +65,7 @@ def check_model_output(path: str, checkpoint: str | None, inputs: list[str | Non
     check_output(path, inputs)
     if checkpoint is not None:
         check_output(checkpoint, inputs)
-        if len({os.path.realpath(Path(name).expanduser()) for name in (path, checkpoint)}) == 1:
+        if len({os.path.realpath(name) for name in (path, checkpoint)}) == 1:
             raise MistakeError(f"{path} cannot be both the model and the checkpoint: choose another name")
 
 
@@ -73,7 +73,7 @@ def load_model(path: str, mmap: bool, machine: Given | None = None) -> "EGES":
     from eges_c.model import EGES
     from eges_c.settings import worker_count
 
-    if not Path(path).expanduser().exists():
+    if not Path(path).exists():
         raise MistakeError(f"there is no model at {path!r}: check the path, or make one with 'eges train'")
     given = machine or {}
     workers, model = worker_count(given.get("workers")), EGES.load(path, mmap)
@@ -106,7 +106,7 @@ def read_ids(path: str) -> "list[Key]":
 
 
 def is_plain_text(path: str) -> bool:
-    return path.lower().endswith((".txt", ".txt.gz")) and Path(path).expanduser().is_file()
+    return path.lower().endswith((".txt", ".txt.gz")) and Path(path).is_file()
 
 
 def among(keys: "list[Key]", known: "Vocabulary", label: str) -> "list[Key]":

@@ -9,18 +9,17 @@ import click
 import eges_c
 from eges_c.cli.files import column_roles, is_plain_text
 from eges_c.cli.mistakes import MistakeError, explained, respell
-from eges_c.cli.options import LOG, TABLE, WALKS
+from eges_c.cli.options import LOG, PATH, TABLE, WALKS
 from eges_c.cli.output import note
 from eges_c.cli.program import Function, Given
 from eges_c.tables.files import find_files, open_bytes
 
 if TYPE_CHECKING:
-    from eges_c.corpus_sources import Sentences
     from eges_c.side_info import SideInfo
 
 
 class Inputs(NamedTuple):
-    corpus: "Sentences"
+    corpus: Any  # a Corpus
     side: "SideInfo | None"
     account: Given | None  # of a log's rows
 
@@ -37,7 +36,7 @@ def reads_inputs(function: Function) -> Function:
             type=click.Choice(["log", "sequences", "edges", "undirected-edges"]),
             help="What EVENTS holds. Otherwise a log, or sequences for a .txt file with no header.",
         ),
-        click.argument("events", type=click.Path()),
+        click.argument("events", type=PATH),
     ]
     for decorate in decorators:
         function = decorate(function)

@@ -55,6 +55,7 @@ def respell(text: str, flags: Mapping[str, str]) -> str:
         if assigned:
             return flags[name] + " " * bool(re.match(r"[^\s.,]", text[match.end() :]) and assigned == "=")
         leads = match.start() == 0 and _RULE.match(text, match.end())
-        return flags[name] if "_" in name or match["called"] or leads else name
+        is_advised = text.endswith(("lower ", "raise "), 0, match.start())
+        return flags[name] if "_" in name or match["called"] or leads or is_advised else name
 
     return _NAME.sub(spell, text)

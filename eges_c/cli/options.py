@@ -1,12 +1,24 @@
 """The options that several commands share. None has a default here: see `Family`."""
 
 import csv
+import os
 from collections.abc import Callable
 from typing import Any
 
 import click
 
 from eges_c.cli.program import Family, Function, Given
+
+
+class _Path(click.Path):
+    """Expands `~` once and for all. As in a shell, `~name` is a plain name where there is no such user."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        path: str = os.path.expanduser(value)  # noqa: PTH111 (Path's own raises for an unknown user)
+        return f"./{path}" if path.startswith("~") else path
+
+
+PATH = _Path()
 
 
 def valued(kind: Any, metavar: str | None, help: str, **details: Any) -> Given:
@@ -54,19 +66,17 @@ def _conditions(_context: click.Context, _option: click.Parameter, values: tuple
 
 
 def output_option(metavar: str, help: str) -> Callable[[Function], Function]:
-    return click.option("-o", "--output", required=True, type=click.Path(), metavar=metavar, help=help)
+    return click.option("-o", "--output", required=True, type=PATH, metavar=metavar, help=help)
 
 
-model_argument = click.argument("model_file", metavar="MODEL", type=click.Path())
+model_argument = click.argument("model_file", metavar="MODEL", type=PATH)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 mmap_option = click.option(
     "--mmap", is_flag=True, help="Map the model: faster and smaller, but its large tables go unchecked."
 )
-titles_option = click.option(
-    "--titles", type=click.Path(), metavar="FILE", help="A table of ids and readable names."
-)
+titles_option = click.option("--titles", type=PATH, metavar="FILE", help="A table of ids and readable names.")
 
-CANDIDATES = valued(click.Path(), "FILE", "List only the ids in this file, such as what is in stock.")
+CANDIDATES = valued(PATH, "FILE", "List only the ids in this file, such as what is in stock.")
 WHERE = text(
     "FIELD=VALUE",
     "List only items with this value. Repeat it for other values or fields.",
@@ -106,7 +116,7 @@ TABLE = Family(
     "Reading the item table",
     "tables.items:read_items",
     {
-        "source": valued(click.Path(), "ITEMS", "A table of attributes, one row an item.", flag="--items"),
+        "source": valued(PATH, "ITEMS", "A table of attributes, one row an item.", flag="--items"),
         "item": text("COLUMN", "The ids. Otherwise a usual name, or the first.", flag="--items-item"),
         "fields": names("The columns to use. Otherwise all."),
         "lists": names("The fields that hold lists. Otherwise those with the separator in them."),
@@ -170,7 +180,7 @@ CHECKPOINT = Family(
     "Running",
     "model:train",
     {
-        "checkpoint": valued(click.Path(), "FILE", "Save the run here at intervals, and resume from here."),
+        "checkpoint": valued(PATH, "FILE", "Save the run here at intervals, and resume from here."),
         "checkpoint_every": valued(float, "SECONDS", "The time between checkpoints."),
     },
 )
@@ -181,8 +191,11 @@ RAY = Family(
     "distributed:train",
     {
         "num_workers": whole("Spread the work over this many Ray workers.", flag="--ray-workers"),
-        "address": text("ADDRESS", "The Ray cluster. Otherwise a local one starts.", flag="--ray-address"),
+        "address": text(
+            "ADDRESS", "HOST:PORT or local. Otherwise the running cluster, or local.", flag="--ray-address"
+        ),
         "threads_per_worker": whole("The threads of each Ray worker.", flag="--ray-threads-per-worker"),
+        "merges": whole("About how often the workers merge in the whole run.", flag="--ray-merges"),
         "timeout": valued(float, "SECONDS", "How long to wait for the cluster.", flag="--ray-timeout"),
     },
 )

@@ -82,6 +82,15 @@ def _defaults(source: str) -> Given:
 
 
 class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.allow_extra_args = takes_log = any(param.name == "events" for param in self.params)
+        extra = super().parse_args(ctx, args)
+        if extra and takes_log and not ctx.resilient_parsing:
+            ctx.fail(
+                f"{extra[0]!r} is one file too many: give several logs as a folder, or a glob in quotes."
+            )
+        return extra
+
     def invoke(self, ctx: click.Context) -> Any:
         flags: dict[str, str] = {}
         for option in self.params:

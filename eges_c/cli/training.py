@@ -9,7 +9,7 @@ import click
 
 import eges_c
 from eges_c.cli import options
-from eges_c.cli.files import among, check_model_output, load_model, read_ids
+from eges_c.cli.files import among, check_model_output, examples, load_model, read_ids
 from eges_c.cli.inputs import Inputs, is_graph, read_inputs, reads_inputs, walk_arguments
 from eges_c.cli.options import CHECKPOINT, MACHINE, RAY, SETTINGS, json_option, output_option, whole
 from eges_c.cli.output import note, result
@@ -93,7 +93,7 @@ def train(
 @click.command(cls=Command)
 @options.model_argument
 @output_option("MODEL", "Where to save the updated model. It may be the old one's path.")
-@click.option("--retire", type=click.Path(), metavar="FILE", help="Remove the items that this file lists.")
+@click.option("--retire", type=options.PATH, metavar="FILE", help="Remove the items that this file lists.")
 @UPDATE
 @reads_inputs
 @json_option
@@ -131,6 +131,8 @@ def update(
     _check_run({}, machine, saving)
     model, retired = load_model(model_file, False, machine), [] if retire is None else read_ids(retire)
     inputs = read_inputs(events, form, log, table, walk_arguments(walking), model.settings.seed)
+    if (model.serving.inventory.items.rows(inputs.corpus.vocabulary) < 0).all():
+        note(f"Warning: no id in {events} is in the model, {examples(model)}")
     started = _start(saving)
     model.update(inputs.corpus, inputs.side, **changes, **saving)
     # Afterwards, or the new log and table would bring them back.
@@ -203,7 +205,7 @@ def _check_run(settings: Given, machine: Given, saving: Given) -> None:
 
 
 def _start(saving: Given) -> float:
-    if saving and Path(saving["checkpoint"]).expanduser().exists():
+    if saving and Path(saving["checkpoint"]).exists():
         note(f"Resuming from {saving['checkpoint']}")
     return time.monotonic()
 

@@ -3,8 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from eges_c import EGES, KeyedVectors
+from eges_c import EGES, KeyedVectors, distributed
 from eges_c.demo import BESTSELLER, NEWCOMER
+from eges_c.distributed.actors import Request
 
 
 def test_export_with_every_filter(eges, shop):
@@ -35,7 +36,9 @@ def test_export_vectors(eges, shop):
 
 def test_report_takes_a_saved_evaluation(eges, shop):
     Path("e.json").write_text(eges("evaluate next-day.csv --epochs 1 --json").stdout)
-    eges("report shop.eges --titles products.csv --color-by brand --evaluation e.json -o r.html")
+    Path("few.txt").write_text(f"{BESTSELLER} {NEWCOMER}\n")
+    eges("train few.txt --items products.csv --fields brand -o m")
+    eges("report m --titles products.csv --color-by brand --evaluation e.json -o r.html")
     page = Path("r.html").read_text("utf-8")
     assert "Fjell Tent Classic" in page and "hit rate@10" in page
 
@@ -52,3 +55,18 @@ def test_report_takes_a_saved_evaluation(eges, shop):
 )
 def test_mistakes(eges, shop, line, status, cause):
     assert cause in eges.error(line, status)
+
+
+def test_ray_options_reach_the_distributed_calls(eges, shop, monkeypatch):
+    """No cluster starts here: the distributed package has the tests on real Ray."""
+    requests = []
+
+    def refuse(request, *_):
+        requests.append(request)
+        raise distributed.ClusterError("no room")
+
+    monkeypatch.setattr(Request, "crew", refuse)
+    ray = "--ray-workers 3 --ray-address local --ray-threads-per-worker 2 --ray-timeout 5"
+    for line in "train next-day.csv --ray-merges 4 -o m", "export shop.eges --topn 3 -o n.csv":
+        assert eges.error(f"{line} {ray}") == "Error: no room\n"
+    assert requests == [Request(3, "local", 2, 5)] * 2

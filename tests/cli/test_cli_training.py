@@ -66,6 +66,8 @@ def test_each_file_has_its_own_reading_options(eges, shop):
     ("line", "status", "cause"),
     [
         ("train nothing.csv -o m", 1, "nothing.csv"),
+        ("train clicks.csv next-day.csv -o m", 2, "glob in quotes"),
+        ("train clicks.csv -o ~nobody-here/m", 1, "no folder"),
         ("train clicks.csv", 2, "--output"),
         ("train clicks.csv -o m --windw 3", 2, "--window"),
         ("train nothing.csv -o m --vector-size 0", 1, "--vector-size must be at least 1"),
@@ -74,7 +76,7 @@ def test_each_file_has_its_own_reading_options(eges, shop):
         ("train products.csv -o m", 1, "--user or --session"),
         ("train next-day.csv -o m --items products.csv --items-item title", 1, "no id in the item table"),
         ("train next-day.csv -o m --min-count 999", 1, "--min-count 999"),
-        ("train next-day.csv -o m --objective dot --alpha 1e30", 1, "alpha"),
+        ("train next-day.csv -o m --objective dot --alpha 1e30", 1, "lower --alpha"),
         ("train next-day.csv -o m --vector-size 2000000000", 1, "--vector-size"),
         ("train clicks.csv -o m --fields brand", 2, "--fields needs --items"),
         ("train clicks.csv -o m --format edges --gap 1h", 2, "--gap is for a log"),
@@ -128,6 +130,11 @@ def test_retired_items_go_although_the_inputs_have_them(eges, shop):
     notes = eges(f"update shop.eges next-day.csv --items products.csv --retire gone.txt {QUICK} -o m").stderr
     before, after = (set(EGES.load(name).wv.index_to_key) for name in ("shop.eges", "m"))
     assert before - after == {BESTSELLER, NEWCOMER} and "'never-known'" in notes
+
+
+def test_update_points_out_a_foreign_log(eges, shop):
+    Path("other.txt").write_text("a b c\n")
+    assert "no id in other.txt" in eges(f"update shop.eges other.txt {QUICK} -o m").stderr
 
 
 def test_retire_after(eges, shop):
