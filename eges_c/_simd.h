@@ -216,20 +216,6 @@ PRIMITIVE void add_exps(const float *x, float shift, int width, float *out) {
     }
 }
 
-/* log sum e^x[i], skipping NaN. */
-PRIMITIVE float log_sum_exp(const float *x, int width) {
-    vec tops = splat(-1e38f), sums = {0};
-    float lane[LANES], top = -1e38f;
-    for (int i = 0; i < width; i += LANES) tops = choose(LESS(tops, load(x + i)), load(x + i), tops);
-    store(lane, tops);
-    EACH(i, LANES) top = lane[i] > top ? lane[i] : top;
-    for (int i = 0; i < width; i += LANES) {
-        vec power = load(x + i) - top;
-        sums += choose(LESS(splat(-60), power), exp_negative(power), splat(0));
-    }
-    return top + logf(total(sums));
-}
-
 /* Score 4 rows against a panel of 24 queries in 16-bit integers. A row holds `pairs` pairs of dimensions; the
  * panel holds the first pair of every query, then the second, and so on. Bit q of hits[r] is clear if
  * (dot + slack) * row_step[r] * query_step[q] + bias[r] < floors[q]. Returns whether any is set; without AVX2, all are. */

@@ -23,6 +23,5 @@ cdef extern from "_simd.h" nogil:
                float* out, Py_ssize_t stride, float* squares)
     Py_ssize_t next_above(const float* x, Py_ssize_t at, Py_ssize_t width, float floor)
     void add_exps(const float* x, float shift, int width, float* out)
-    float log_sum_exp(const float* x, int width)
     int screen4x24(const int32_t* rows, const int32_t* panel, int pairs, int32_t slack, const float* row_step,
                    const float* bias, const float* query_step, const float* floors, int* hits)

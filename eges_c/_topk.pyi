@@ -1,6 +1,3 @@
-import numpy as np
-from numpy.typing import NDArray
-
 from eges_c.arrays import Floats, Offsets, Rows
 
 TILE_ROWS: int
@@ -16,20 +13,13 @@ class Catalogue:
         normalize: bool,
         allowed: Rows | None,
     ) -> None: ...
-    def tabulate(
-        self, queries: Floats, start: int, stop: int, scores: Floats, log_sums: Floats | None
-    ) -> None: ...
+    def tabulate(self, queries: Floats, start: int, stop: int, scores: Floats) -> None: ...
 
 class Lists:
     def __init__(self, first: int, count: int, k: int, excluded: tuple[Offsets, Rows] | None) -> None: ...
     def scan(self, catalogue: Catalogue, queries: Floats, start: int, stop: int) -> None: ...
     def screen(self, catalogue: Catalogue, queries: Floats, start: int, stop: int) -> None: ...
     def mix(
-        self,
-        scores: Floats,
-        log_sums: Floats,
-        weights: Floats,
-        groups: Offsets,
-        allowed: NDArray[np.uint8] | None,
+        self, catalogue: Catalogue, queries: Floats, shifts: Floats, groups: Offsets, start: int, stop: int
     ) -> None: ...
     def drain(self, parts: list[Lists], rows: Rows, scores: Floats) -> None: ...

@@ -9,7 +9,7 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memset
 
 from eges_c._best cimport Best, Word, offer, replace_worst, row_of, score_of
-from eges_c._simd cimport CAN_SCREEN, add_exps, dots4, log_sum_exp, next_above, screen4x24
+from eges_c._simd cimport CAN_SCREEN, add_exps, dots4, next_above, screen4x24
 
 cdef enum:
     TILE = 256  # rows handled together
@@ -110,17 +110,14 @@ cdef class Catalogue:
                 out[q * TILE + r] = -INFINITY
 
     def tabulate(self, const float[:, ::1] queries, Py_ssize_t start, Py_ssize_t stop,
-                 float[:, :, ::1] scores, float[:, ::1] log_sums):
-        """Fill scores [tile, query, TILE] and, if given, log_sums [query, tile], from a tile's start."""
+                 float[:, :, ::1] scores):
+        """Fill scores [tile, query, TILE], from a tile's start."""
         cdef Tile tile
-        cdef Py_ssize_t t, q
-        cdef bint summing = log_sums is not None
+        cdef Py_ssize_t t
         with nogil:
             for t in range(start // TILE, (stop + TILE - 1) // TILE):
                 self.fill(&tile, t * TILE, stop)
                 self.score(&tile, &queries[0, 0], queries.shape[0], &scores[t, 0, 0])
-                for q in range(queries.shape[0] if summing else 0):
-                    log_sums[q, t] = log_sum_exp(&scores[t, q, 0], TILE)
 
 
 cdef float quantise(const float* vector, int dims, float squares, float scale, int16_t* out) noexcept nogil:
@@ -274,32 +271,35 @@ cdef class Lists:
                 dots[j] = finish(dots[j], tile.scale[r], tile.bias[r])
                 self.floors[q] = offer(self.best + q, dots[j], tile.row[r])
 
-    def mix(self, const float[:, :, ::1] scores, const float[:, ::1] log_sums, const float[::1] weights,
-            const int64_t[::1] groups, const unsigned char[::1] allowed):
-        """Offer each list the log of its group's mixture, from the tables of `Catalogue.tabulate`."""
-        cdef Py_ssize_t g, t, q, r, begin, end, base = groups[self.first]
-        cdef float* shifts = <float*>allocate(scores.shape[1] * sizeof(float))
-        cdef bint filtered = allowed is not None
+    def mix(self, Catalogue catalogue, const float[:, ::1] queries, const float[::1] shifts,
+            const int64_t[::1] groups, Py_ssize_t start, Py_ssize_t stop):
+        """Offer list g every row's log sum e^(score + shift), over the queries of group g."""
+        cdef Py_ssize_t g, q, r, begin, end, base = groups[self.first]
+        cdef Py_ssize_t n_queries = groups[self.first + self.count] - base
+        cdef float* scores = <float*>allocate(n_queries * TILE * sizeof(float))
         cdef float shares[TILE]
         cdef float floor, score
+        cdef Tile tile
         with nogil:
-            for q in range(scores.shape[1]):
-                shifts[q] = logf(weights[base + q]) - log_sum_exp(&log_sums[q, 0], log_sums.shape[1])
-            for t in range(scores.shape[0]):
+            while start < stop and n_queries:
+                catalogue.fill(&tile, start, stop)
+                catalogue.score(&tile, &queries[base, 0], n_queries, scores)
                 for g in range(self.count):
                     begin, end = groups[self.first + g] - base, groups[self.first + g + 1] - base
                     # A mixture beats the floor only if its terms, as shares of e^floor, add up to 1.
                     floor = self.floors[g] - <float>1e-3 * (1 + fabsf(self.floors[g]))
                     memset(shares, 0, sizeof(shares))
                     for q in range(begin, end):
-                        add_exps(&scores[t, q, 0], shifts[q] - floor, TILE, shares)
+                        add_exps(scores + q * TILE, shifts[base + q] - floor, TILE, shares)
                     r = next_above(shares, 0, TILE, 0.9999)
-                    while r < TILE:
-                        if not filtered or allowed[t * TILE + r]:
-                            score = mixture(&scores[t, begin, r], shifts + begin, end - begin, self.floors[g])
-                            self.floors[g] = offer(self.best + g, score, t * TILE + r)
+                    while r < tile.count:
+                        score = mixture(
+                            scores + begin * TILE + r, &shifts[base + begin], end - begin, self.floors[g]
+                        )
+                        self.floors[g] = offer(self.best + g, score, tile.row[r])
                         r = next_above(shares, r + 1, TILE, 0.9999)
-        free(shifts)
+                start += TILE
+        free(scores)
 
     def drain(self, list parts, int32_t[:, ::1] rows, float[:, ::1] scores):
         """Take in the same queries' lists for other rows, and write the result best first."""

@@ -29,7 +29,9 @@ class LineSentence:
                 yield from self._sentences(file)
         else:
             self.source.seek(0)
-            yield from self._sentences(line if isinstance(line, str) else line.decode() for line in self.source)
+            yield from self._sentences(
+                line if isinstance(line, str) else line.decode() for line in self.source
+            )
 
     def _sentences(self, lines: Iterable[str]) -> Iterator[list[str]]:
         step = whole_number("max_sentence_length", self.max_sentence_length, 1)

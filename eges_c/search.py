@@ -4,7 +4,7 @@ Lists are best first, with ties to the lower row. A row that scores NaN or -inf 
 list is padded with row -1 and score -inf. A query gives the same bits alone or in a batch.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,7 +23,6 @@ _JOB_WORK = 2**33  # a fraction of a second, so that Ctrl-C is prompt
 _BLOCK_VALUES = 2**17  # of the queries searched together, which should stay in cache
 _SCREEN_QUERIES = 12  # fewer do not repay the rounding of the rows
 _SCREEN_DIMENSIONS = 8192  # more would make the screen's bound too loose
-_TABLE_VALUES = 2**21  # scores that a worker holds for mixing, unless one group needs more
 
 
 @dataclass(frozen=True)
@@ -65,37 +64,14 @@ def top_k(
 
     `allowed` ascends and holds for all queries; `excluded` is (offsets, rows), a list for each query.
     """
-    allowed = _checked_allowed(allowed, index)
-    catalogue, queries = index._catalogue(allowed), _checked_queries(queries, index)
-    (m, dims), n = queries.shape, len(index.vectors if allowed is None else allowed)
-    excluded, (rows, scores) = _checked_excluded(excluded, m), _outputs(m, k)
-    if not rows.size:
-        return rows, scores
-    workers = _workers(workers, m * n * (dims + _ROW_WORK))
-    if m == workers == 1:  # planning would take as long as searching a thousand rows
-        lists = _kernel.Lists(0, 1, k, excluded)
-        lists.scan(catalogue, queries, 0, n)
-        lists.drain([], rows, scores)
-        return rows, scores
-    panel = _kernel.PANEL_QUERIES
-    n_blocks = _round_up(-(-m * max(dims, k) // _BLOCK_VALUES), workers if m >= 4 * panel * workers else 1)
-    block = _round_up(-(-m // n_blocks), panel)
-    spans = _spans(n, min(block, m) * dims, -(-workers // n_blocks))
-    unfinished: dict[int, list[Any]] = {first: [] for first in range(0, m, block)}
+    queries = _checked_queries(queries, index)
+    m, dims = queries.shape
 
-    def search(_: int, job: tuple[int, tuple[int, int]]) -> None:
-        first, span = job
-        count = min(block, m - first)
-        lists = _kernel.Lists(first, count, k, excluded)
+    def fill(lists: Any, count: int, catalogue: Any, span: tuple[int, int]) -> None:
         screens = _kernel.SCREENS and count >= _SCREEN_QUERIES and dims <= _SCREEN_DIMENSIONS
         (lists.screen if screens else lists.scan)(catalogue, queries, *span)
-        parts = unfinished[first]
-        parts.append(lists)
-        if len(parts) == len(spans) and parts[-1] is lists:  # true in one thread only
-            lists.drain(unfinished.pop(first)[:-1], rows, scores)
 
-    run_jobs(search, [(first, span) for first in unfinished for span in spans], workers)
-    return rows, scores
+    return _search(index, fill, m, dims, k, allowed, excluded, workers)
 
 
 def top_k_mixed(
@@ -111,31 +87,62 @@ def top_k_mixed(
 ) -> tuple[Rows, Floats]:
     """Rank for each group of queries, queries[groups[g]:groups[g + 1]], as `top_k` does for each query.
 
-    A group scores row u as log sum_j weights[j] * softmax_u(score_j). The softmax runs over all rows,
-    whatever the filters. An empty group lists nothing. A group's scores for all rows are held at once.
+    A group scores row u as log sum_j weights[j] * exp(score_j). An empty group lists nothing.
     """
-    catalogue, queries = index._catalogue(), _checked_queries(queries, index)
-    weights, groups = _one_each(weights, len(queries), "weights"), _checked_offsets(groups, len(queries))
-    m, n = len(groups) - 1, len(index.vectors)
+    queries = _checked_queries(queries, index)
+    shifts, groups = (
+        np.log(_one_each(weights, len(queries), "weights")),
+        _checked_offsets(groups, len(queries)),
+    )
+    m = len(groups) - 1
+
+    def fill(lists: Any, _: int, catalogue: Any, span: tuple[int, int]) -> None:
+        lists.mix(catalogue, queries, shifts, groups, *span)
+
+    # The cache holds each query's scores for a tile of rows, beside the query.
+    size = len(queries) * (queries.shape[1] + _kernel.TILE_ROWS) // max(m, 1) + 1
+    return _search(index, fill, m, size, k, allowed, excluded, workers)
+
+
+def _search(
+    index: Index,
+    fill: Callable[[Any, int, Any, tuple[int, int]], None],
+    m: int,
+    size: int,
+    k: int,
+    allowed: Rows | None,
+    excluded: tuple[Offsets, Rows] | None,
+    workers: int | None,
+) -> tuple[Rows, Floats]:
+    """Fill m lists, each of which works on `size` values a row, by blocks of lists and spans of rows."""
+    allowed = _checked_allowed(allowed, index)
+    catalogue, n = index._catalogue(allowed), len(index.vectors if allowed is None else allowed)
     excluded, (rows, scores) = _checked_excluded(excluded, m), _outputs(m, k)
     if not rows.size:
         return rows, scores
-    mask = None
-    if allowed is not None:
-        mask = np.zeros(_round_up(n, _kernel.TILE_ROWS), np.uint8)
-        mask[_checked_allowed(allowed, index)] = 1
-    workers = _workers(workers, n * (queries.size + len(queries) * _ROW_WORK) // 4)  # rows are read once
-    blocks = list(_blocks_of_groups(groups.tolist(), min(max(_TABLE_VALUES // max(n, 1), 16), 64)))
-
-    def search(_: int, block: tuple[int, int]) -> None:
-        first, last = block
-        some = queries[groups[first] : groups[last]]
-        table, log_sums = _tabulate(catalogue, n, some, max(1, workers // len(blocks)), summed=True)
-        lists = _kernel.Lists(first, last - first, k, excluded)
-        lists.mix(table, log_sums, weights, groups, mask)
+    workers = _workers(workers, m * n * (min(size, 2 * index.vectors.shape[1]) + _ROW_WORK))
+    if m == workers == 1:  # planning would take as long as searching a thousand rows
+        lists = _kernel.Lists(0, 1, k, excluded)
+        fill(lists, 1, catalogue, (0, n))
         lists.drain([], rows, scores)
+        return rows, scores
+    panel = _kernel.PANEL_QUERIES
+    n_blocks = _round_up(-(-m * max(size, k) // _BLOCK_VALUES), workers if m >= 4 * panel * workers else 1)
+    block = _round_up(-(-m // n_blocks), panel)
+    spans = _spans(n, min(block, m) * size, -(-workers // n_blocks))
+    unfinished: dict[int, list[Any]] = {first: [] for first in range(0, m, block)}
 
-    run_jobs(search, blocks, min(workers, len(blocks)))
+    def search(_: int, job: tuple[int, tuple[int, int]]) -> None:
+        first, span = job
+        count = min(block, m - first)
+        lists = _kernel.Lists(first, count, k, excluded)
+        fill(lists, count, catalogue, span)
+        parts = unfinished[first]
+        parts.append(lists)
+        if len(parts) == len(spans) and parts[-1] is lists:  # true in one thread only
+            lists.drain(unfinished.pop(first)[:-1], rows, scores)
+
+    run_jobs(search, [(first, span) for first in unfinished for span in spans], workers)
     return rows, scores
 
 
@@ -146,29 +153,12 @@ def all_scores(
     allowed = _checked_allowed(allowed, index)
     catalogue, queries = index._catalogue(allowed), _checked_queries(queries, index)
     n = len(index.vectors if allowed is None else allowed)
-    table, _ = _tabulate(catalogue, n, queries, _workers(workers, queries.size * n), summed=False)
-    return table.transpose(1, 0, 2).reshape(len(queries), len(table) * _kernel.TILE_ROWS)[:, :n]
-
-
-def _tabulate(
-    catalogue: Any, n: int, queries: Floats, workers: int, summed: bool
-) -> tuple[Floats, Floats | None]:
-    n_tiles = -(-n // _kernel.TILE_ROWS)
-    table = np.empty((n_tiles, len(queries), _kernel.TILE_ROWS), np.float32)
-    log_sums = np.full((len(queries), _round_up(n_tiles, 8)), -np.inf, np.float32) if summed else None
+    workers = _workers(workers, queries.size * n)
+    table = np.empty((-(-n // _kernel.TILE_ROWS), len(queries), _kernel.TILE_ROWS), np.float32)
     if table.size:
         spans = _spans(n, queries.size, workers)
-        run_jobs(lambda _, span: catalogue.tabulate(queries, *span, table, log_sums), spans, workers)
-    return table, log_sums
-
-
-def _blocks_of_groups(groups: list[int], size: int) -> Iterator[tuple[int, int]]:
-    """Yield runs of groups that have at most `size` queries together, or one group."""
-    first = 0
-    for last in range(1, len(groups)):
-        if last == len(groups) - 1 or groups[last + 1] - groups[first] > size:
-            yield first, last
-            first = last
+        run_jobs(lambda _, span: catalogue.tabulate(queries, *span, table), spans, workers)
+    return table.transpose(1, 0, 2).reshape(len(queries), len(table) * _kernel.TILE_ROWS)[:, :n]
 
 
 def _spans(n: int, work_per_row: int, at_least: int) -> list[tuple[int, int]]:

@@ -121,13 +121,14 @@ def _stable_step(
     crowding = 4 * top_share  # the top item may come up several times in a tile and its pool
     most_pairs = max(min(MOST_PAIRS, SAFE_LOAD / (DOT_RATE * negative * crowding)), 1)
     if settings.window_as:
-        pairs, pool = 1.0, 32 if n_items < 2000 else _pool(negative)
+        # Neighbouring windows overlap, so they all push a negative the same way: fewer must share one.
+        pairs, pool, longest = 1.0, 32 if n_items < 2000 else _pool(3 * negative), 12
     else:
         pairs = settings.window + 1 if settings.shrink_windows else 2 * settings.window
         pairs = min(pairs, corpus.n_tokens / len(corpus), most_pairs)
-        pool = _pool(pairs * negative / 4)
+        pool, longest = _pool(pairs * negative / 4), 18
     load = settings.rates[0] * pairs * negative * max(1 / pool, crowding)
-    tile = int(min(max(SAFE_LOAD / load, 1), 18))
+    tile = int(min(max(SAFE_LOAD / load, 1), longest))
     return tile - tile % 3 or tile, pool, most_pairs  # the kernel is fastest in threes
 
 

@@ -1,5 +1,6 @@
 """Share jobs among Python threads. The jobs call native loops that release the GIL."""
 
+import _thread
 import os
 import threading
 from collections.abc import Callable, Iterable
@@ -15,7 +16,7 @@ def usable_cores() -> int:
 def run_jobs(work: Callable[[int, Job], object], jobs: Iterable[Job], workers: int) -> None:
     """Call `work(worker, job)` for every job. An error or Ctrl-C lets only the running jobs finish.
 
-    The caller is worker 0, and no thread outlives the call, so forking afterwards is safe.
+    The caller is worker 0, and no job outlives the call, so forking afterwards is safe.
     """
     pending, lock = iter(jobs), threading.Lock()
     errors: list[BaseException] = []
@@ -31,15 +32,22 @@ def run_jobs(work: Callable[[int, Job], object], jobs: Iterable[Job], workers: i
         except BaseException as error:
             errors.append(error)
 
-    threads = [threading.Thread(target=drain, args=(worker,)) for worker in range(1, workers)]
+    def assist(worker: int, running: threading.Lock) -> None:
+        drain(worker)
+        running.release()
+
+    assistants = []
     try:
-        for thread in threads:
-            thread.start()
+        for worker in range(1, workers):
+            running = threading.Lock()
+            running.acquire()
+            # `Thread.start` waits for the thread, which takes as long as a search of 10,000 rows.
+            _thread.start_new_thread(assist, (worker, running))
+            assistants.append(running)
         drain(0)
     except BaseException as error:
         errors.append(error)
-    for thread in threads:
-        if thread.is_alive():
-            thread.join()
+    for running in assistants:
+        running.acquire()
     if errors:
         raise errors[0]

@@ -14,6 +14,11 @@ def test_reads_repeatably_what_gensim_reads(tmp_path, options):
     (tmp_path / "marked").write_bytes(b"\xef\xbb\xbf" + TEXT)
     (tmp_path / "text.bz2").write_bytes(bz2.compress(TEXT))
     expected = list(gensim.models.word2vec.LineSentence(io.BytesIO(TEXT), **options))
-    for source in tmp_path / "marked", str(tmp_path / "text.bz2"), io.BytesIO(TEXT), io.StringIO(TEXT.decode()):
+    for source in (
+        tmp_path / "marked",
+        str(tmp_path / "text.bz2"),
+        io.BytesIO(TEXT),
+        io.StringIO(TEXT.decode()),
+    ):
         sentences = LineSentence(source, **options)
         assert list(sentences) == list(sentences) == expected

@@ -3,6 +3,7 @@ import os
 import pickle
 import signal
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -195,18 +196,19 @@ def test_divergence_names_the_setting(objective, alpha):
         EGES(SESSIONS, SIDE, objective=objective, alpha=alpha, **QUICK | {"workers": 2}).train()
 
 
-def test_ctrl_c_stops_every_worker():
+def test_ctrl_c_stops_every_worker(monkeypatch):
     class Interrupter:
         def on_train_begin(self, model):
             threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
 
-    model, threads = (
-        EGES(SESSIONS, epochs=10**7, workers=3, callbacks=[Interrupter()]),
-        threading.active_count(),
-    )
+    steps, step = [], trainer.Trainer._step
+    monkeypatch.setattr(trainer.Trainer, "_step", lambda *arguments: steps.append(0) or step(*arguments))
+    model = EGES(SESSIONS, epochs=10**7, workers=3, callbacks=[Interrupter()])
     with pytest.raises(KeyboardInterrupt):
         model.train()
-    assert threading.active_count() <= threads + 1  # the timer may be finishing
+    taken = len(steps)
+    time.sleep(0.1)
+    assert len(steps) == taken
     with pytest.raises(ValueError, match="not trained"):
         model.recommend(0)
 

@@ -121,7 +121,7 @@ def test_mixtures_match_the_naive_ones(pieces, spread, filtered):
     index, queries = Index(normal(n, 20), bias=normal(n)), spread * normal(groups[-1], 20)
     weights, options = np.exp(normal(groups[-1])), filters(n, 7) if filtered else {}
     terms = naive_scores(index, queries)
-    terms += np.log(weights)[:, None] - np.logaddexp.reduce(terms, axis=1, keepdims=True)
+    terms += np.log(weights)[:, None]
     mixed = np.array([np.logaddexp.reduce(part, initial=-np.inf) for part in np.split(terms, groups[1:-1])])
     rows, scores = top_k_mixed(index, queries, weights, groups, 15, workers=3, **options)
     expected_rows, expected = naive_top(mixed, 15, **options)
