@@ -129,7 +129,7 @@ def megabytes(parts: list[Changes]) -> float:
     return sum(array.nbytes for part in parts for array in part) / 1e6
 
 
-def speed(items: str = "200000", tokens: str = "4000000", epochs: str = "20") -> None:
+def speed(items: str = "200000", tokens: str = "3000000", epochs: str = "20") -> None:
     corpus = as_corpus(planted_sessions(int(items), int(tokens), 10))
     side = {item: (item % 40, item % 1000, item % 20_000) for item in range(int(items))}
     crews = []

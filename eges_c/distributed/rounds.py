@@ -7,15 +7,17 @@ from itertools import chain, islice
 from eges_c.distributed.crew import Crew, WorkerLost
 from eges_c.trainer import Trainer
 
-FEWEST_MERGES = 32  # in a run
-VISITS = 16  # to the average item between two merges, at most
+# The most of the others' work that a worker may miss between two merges:
+MISSED_SHARE = 1 / 32  # of the whole run
+MISSED_VISITS = 16  # to the average item
 BLOCK_BYTES = 1 << 24  # of a table that is being copied
 
 
 def steps_per_round(trainer: Trainer, n_workers: int, merges: int | None) -> int:
     """Cut an epoch into rounds of about one length, in which the workers take equally many steps."""
     visits = trainer.epochs * trainer.corpus.n_tokens / len(trainer.weights.items)
-    rounds = math.ceil((merges or max(FEWEST_MERGES, visits / VISITS)) / trainer.epochs)
+    needed = (1 - 1 / n_workers) * max(1 / MISSED_SHARE, visits / MISSED_VISITS)
+    rounds = max(1, math.ceil((merges or needed) / trainer.epochs))
     return n_workers * math.ceil(trainer.n_chunks / (rounds * n_workers))
 
 
