@@ -76,7 +76,9 @@ def test_the_survivor_takes_over_all_steps(untrained):
 @pytest.mark.parametrize(
     ("epochs", "n_tokens", "n_workers", "merges", "expected"),
     [
-        (1, 10, 1, None, 1024), (1, 10, 2, None, 64), (1, 10, 32, None, 64),
+        (1, 10, 1, None, 1024),
+        (1, 10, 2, None, 64),
+        (1, 10, 32, None, 64),
         (8, 10, 2, None, 512),
         (1, 1024, 2, None, 32),
         (1, 10, 3, 1024, 3),
