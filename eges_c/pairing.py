@@ -7,8 +7,7 @@ import numpy as np
 from eges_c._sieve import best_agreeing
 from eges_c.arrays import Floats, Mask, Offsets, Rows
 from eges_c.search import Index, all_scores, top_k
-from eges_c.side_info import SideInfo
-from eges_c.side_info import _take as take_lists
+from eges_c.side_info import SideInfo, take_lists
 
 Fields = str | Iterable[str] | None
 DIFFERENT, UNUSED = -1, -2

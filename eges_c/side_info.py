@@ -71,7 +71,7 @@ class SideInfo:
 
     def select(self, items: Vocabulary) -> "SideInfo":
         """Align to exactly these items, and keep the values that they use, in order of first use."""
-        offsets, codes = _take(self.offsets, self.codes, self.items.rows(items))
+        offsets, codes = take_lists(self.offsets, self.codes, self.items.rows(items))
         first_use = np.full(self.n_values, len(codes), np.int64)
         np.minimum.at(first_use, codes, np.arange(len(codes)))
         renumbered = np.empty(self.n_values, np.int32)
@@ -104,7 +104,9 @@ class SideInfo:
         sources = np.arange(len(both), dtype=np.int32)
         sources[rows] = len(self) + np.arange(len(newer))
         offsets = np.concatenate([self.offsets, self.offsets[-1] + offsets[1:]])
-        offsets, codes = _take(offsets, np.concatenate([self.codes_in(both)[self.codes], codes]), sources)
+        offsets, codes = take_lists(
+            offsets, np.concatenate([self.codes_in(both)[self.codes], codes]), sources
+        )
         return replace(both, offsets=offsets, codes=codes)
 
     def codes_in(self, other: "SideInfo") -> Rows:
@@ -194,7 +196,9 @@ class SideInfo:
         lengths = np.diff(self.offsets)
         clashes = np.flatnonzero(lengths != lengths[firsts[owners]])
         if not len(clashes):
-            clashes = _owners(self.offsets)[_take(self.offsets, self.codes, firsts[owners])[1] != self.codes]
+            clashes = _owners(self.offsets)[
+                take_lists(self.offsets, self.codes, firsts[owners])[1] != self.codes
+            ]
         if len(clashes):
             owner = int(owners[clashes[0]])
             one, other = self.describe(int(firsts[owner])), self.describe(int(clashes[0]))
@@ -204,7 +208,7 @@ class SideInfo:
                 f"({one.get(name)!r} and {other.get(name)!r}): keep one row an item, and put several values "
                 "in a list. The item ids must be in the first column, or be named with read_items(item=...)"
             )
-        offsets, codes = _take(self.offsets, self.codes, firsts)
+        offsets, codes = take_lists(self.offsets, self.codes, firsts)
         return replace(self, offsets=offsets, codes=codes)
 
 
@@ -232,7 +236,7 @@ def _apply(field: Field, column: Column) -> tuple[Vocabulary, Rows, Rows]:
             return found
 
         values, places = _sorted_values(chain.from_iterable(map(parts, column.cells)))
-        offsets, picks = _take(np.cumsum([0, *lengths], dtype=np.int64), places, column.picks)
+        offsets, picks = take_lists(np.cumsum([0, *lengths], dtype=np.int64), places, column.picks)
         return values, np.repeat(rows, np.diff(offsets)), picks
     values, places = _sorted_values(field.wholes(column.cells))
     picks = places[column.picks]
@@ -251,7 +255,7 @@ def _owners(offsets: Offsets) -> Rows:
     return np.repeat(np.arange(len(offsets) - 1, dtype=np.int32), np.diff(offsets))
 
 
-def _take(offsets: Offsets, codes: Rows, rows: Rows) -> tuple[Offsets, Rows]:
+def take_lists(offsets: Offsets, codes: Rows, rows: Rows) -> tuple[Offsets, Rows]:
     """Gather lists by row; -1 gives an empty one."""
     lengths = np.where(rows < 0, 0, offsets[rows + 1] - offsets[rows])
     taken = np.zeros(len(rows) + 1, np.int64)
