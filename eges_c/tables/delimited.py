@@ -52,6 +52,7 @@ class Layout(NamedTuple):
     delimiter: str
     names: tuple[str, ...]
     skip: int  # the lines before the data
+    padding: int  # the empty cells that end every row, as trailing separators leave
     regular: bool = True  # whether DuckDB sees those lines, and the spacing, as Python does
 
 
@@ -124,7 +125,18 @@ def find_layout(path: Path, dialect: Dialect) -> Layout:
     above, text = "".join(head[: max(skip - 1, 0)]), "".join(head)
     one_line_end = len({line[len(line.rstrip("\r\n")) :] for line in head} - {""}) <= 1
     regular = one_line_end and '"' not in above and f'{delimiter} "' not in text and delimiter.isascii()
-    return Layout(delimiter, tuple(names), skip, regular and not (delimiter == " " and "  " in text))
+    padding = _padding([row.cells for row in rows if row.start >= skip], len(names))
+    regular = regular and padding < MAX_COLUMNS and not (delimiter == " " and "  " in text)
+    return Layout(delimiter, tuple(names), skip, padding, regular)
+
+
+def _padding(rows: list[list[str]], width: int) -> int:
+    """Return the usual number of empty cells after the last column.
+
+    A row with more is ragged: in `2,Red, big,` an unquoted comma may have pushed an empty cell out.
+    """
+    spares = [len(cells) - width for cells in rows if len(cells) >= width and not any(cells[width:])]
+    return min(statistics.multimode(spares), default=0)
 
 
 def _whole_rows(head: list[str], delimiter: str) -> list[_Row]:
@@ -182,23 +194,32 @@ def tidy(path: Path, layout: Layout, dialect: Dialect, target: Path, quoted: boo
     with target.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
         for start, stop, cells in _data(path, layout, dialect.encoding, quoted):
-            if len(cells) >= width and not any(cells[width:]):
+            even = len(cells) == width + layout.padding
+            # Spaces at the end of a line mean nothing, and a repeated header need not be padded as data is.
+            excused = (layout.delimiter == " " and len(cells) >= width) or tuple(
+                cells[:width]
+            ) == layout.names
+            if (even or excused) and not any(cells[width:]):
                 writer.writerow(cells[:width])
             elif not cells and quoted and layout.delimiter == "\t":
                 break  # Many programs write tab-separated text with no quoting, where " is just a character.
             elif dialect.skip_bad_rows:
                 skipped += stop - start
             else:
-                cause = (
-                    f"the row has {len(cells)} cells, but the table has {width} columns"
-                    if cells
-                    else f"a quote is misplaced, or a cell has over {csv.field_size_limit():,} characters"
-                )
                 remedy = "" if dialect.bare else f", {SKIPPING}"
-                raise ValueError(f"{path}, line {start + 1}: {cause}. Mend the line{remedy}")
+                raise ValueError(f"{path}, line {start + 1}: {_fault(cells, layout)}. Mend the line{remedy}")
         else:
             return skipped
     return tidy(path, layout, dialect, target, quoted=False)
+
+
+def _fault(cells: list[str], layout: Layout) -> str:
+    if not cells:
+        return f"a quote is misplaced, or a cell has over {csv.field_size_limit():,} characters"
+    padding = f", and its other rows end with {layout.delimiter * layout.padding!r:.12}" * bool(
+        layout.padding
+    )
+    return f"the row has {len(cells)} cells, but the table has {len(layout.names)} columns{padding}"
 
 
 def find_line(path: Path, layout: Layout, encoding: str, column: int, text: str) -> int | None:

@@ -163,7 +163,7 @@ def _open_text(
     for at, (file, layout) in enumerate(parts if scratch else []):
         copy = Path(scratch or "", f"{at}.csv")
         skipped += tidy(file, layout, dialect, copy)
-        parts[at] = copy, layout._replace(delimiter=",", skip=0)
+        parts[at] = copy, layout._replace(delimiter=",", skip=0, padding=0)
     scans = [
         _scan([file for file, _ in group], layout, list(names))
         for (layout, _), group in groupby(parts, lambda part: (part[1], is_gzip(part[0])))
@@ -185,24 +185,30 @@ def _open_text(
 
 
 def _scan(files: list[Path], layout: Layout, wanted: list[tuple[str, int]]) -> str:
+    """No cell can equal `nullstr`, on purpose: DuckDB overlooks a row's extra cells if they are NULL."""
     raw = [f"r{at}" for at in range(len(layout.names))]
+    spare = [f"s{at}" for at in range(layout.padding)]
     # trim() is slow, and few cells need it. A no-break space sorts after every ASCII letter.
     spaces = literal(" \t\r\n\u00a0\u3000")
     cells = [
-        f"CASE WHEN {r} NOT BETWEEN '!' AND '~' OR suffix({r}, ' ') OR suffix({r}, chr(9)) "
+        rf"CASE WHEN {r} = '\N' THEN NULL "
+        f"WHEN {r} NOT BETWEEN '!' AND '~' OR suffix({r}, ' ') OR suffix({r}, chr(9)) "
         f"OR suffix({r}, chr(160)) THEN nullif(trim({r}, {spaces}), '') ELSE {r} END"
         for r in raw
     ]
     own = dict(zip(_keys(layout), cells, strict=True))
     columns = ", ".join(f"{own.get(key, 'NULL::VARCHAR')} AS c{at}" for at, key in enumerate(wanted))
-    types = ", ".join(f"{r}: 'VARCHAR'" for r in raw)
+    types = ", ".join(f"{r}: 'VARCHAR'" for r in raw + spare)
+    ragged = " OR ".join(f"{s} <> ''" for s in spare) or "false"
     # Files that were joined end to end repeat the header.
     header = " AND ".join(
         f"{r} IS NOT DISTINCT FROM {literal(n)}" for r, n in zip(raw, layout.names, strict=True) if n
     )
     return rf"""SELECT {columns} FROM read_csv(
         {_paths(files)}, columns = {{{types}}}, delim = {literal(layout.delimiter)}, skip = {layout.skip},
-        auto_detect = false, header = false, quote = '"', escape = '"', nullstr = ['', '\N'],
+        auto_detect = false, header = false, quote = '"', escape = '"',
+        nullstr = chr(10), allow_quoted_nulls = false,
         strict_mode = true, hive_partitioning = false, max_line_size = {MAX_LINE}, {_compression(files[0])}
-    ) WHERE CASE WHEN r0 BETWEEN '!' AND '~' AND r0 <> {literal(layout.names[0])} THEN true -- nearly all rows
+    ) WHERE CASE WHEN {ragged} THEN error('a row has too many cells')
+        WHEN r0 BETWEEN '!' AND '~' AND r0 <> '\N' AND r0 <> {literal(layout.names[0])} THEN true -- most rows
         ELSE coalesce({", ".join(cells)}) IS NOT NULL AND NOT ({header or "false"}) END"""

@@ -6,11 +6,18 @@ import sys
 import polars as pl
 import pytest
 
+from eges_c.tables import sources
+from eges_c.tables.delimited import Dialect
 from eges_c.tables.events import read_events
 
 COLUMNS = {"user_id": ["u", "v", "u", "v"], "sku": ["007", "7", "NA", "é, 1"], "ts": [1, 2, 3, 4]}
 CLEAN = 'user_id,sku,ts\nu,007,1\nv,7,2\nu,NA,3\nv,"é, 1",4\n'
 EXPECTED = [["007", "NA"], ["7", "é, 1"]]
+
+
+def cells_of(path, **options):
+    dialect = Dialect(frozenset({"sku"}), **options)
+    return sources.read_table(path, dialect, lambda table: table.connection.sql("FROM source").fetchall())
 
 
 @pytest.mark.parametrize(
@@ -26,6 +33,9 @@ EXPECTED = [["007", "NA"], ["7", "é, 1"]]
         CLEAN.replace("\nv,7", "\n\n  \n,,\nuser_id,sku,ts\nv,7"),
         CLEAN.replace(",", ", ").replace("é, ", "é,"),
         CLEAN.replace("\n", ",\n"),
+        CLEAN.replace("\n", ",,\n").replace("ts,,", "ts").replace("\nv,7", "\nuser_id,sku,ts\nv,7"),
+        CLEAN.replace("ts\n", "ts,\n"),
+        CLEAN + "\\N,\\N,\\N\n",
         "".join(json.dumps(row) + "\n" for row in pl.DataFrame(COLUMNS).to_dicts()),
     ],
 )
@@ -62,7 +72,7 @@ def test_a_file_without_a_header(write):
     assert list(read_events(write('u\t"5 inch\nu\tb\n'), header=["user", "item"])) == [['"5 inch', "b"]]
 
 
-@pytest.mark.parametrize("row", ["u,a", "u,a,5,6", 'u,"a,5'])
+@pytest.mark.parametrize("row", ["u,a", "u,a,5,6", "u,a,5,", 'u,"a,5'])
 def test_a_broken_row_names_its_line_or_is_counted(write, row):
     path = write(CLEAN + "w,a,1\n" * 300 + row + "\n")
     with pytest.raises(ValueError, match=r"line 306.*skip_bad_rows"):
@@ -70,7 +80,36 @@ def test_a_broken_row_names_its_line_or_is_counted(write, row):
     assert read_events(path, skip_bad_rows=True).summary.dropped == {"broken line": 1}
 
 
-@pytest.mark.parametrize("row", ["u,a", 'u,"a,5', "u,a,soon"])
+@pytest.mark.parametrize(("before", "after"), [(1, ""), (1, "\n"), (3000, "\n9,Blue,x{}\n")])
+@pytest.mark.parametrize(
+    ("end", "row"),
+    [("", f"2,Red, big,{last}") for last in ("", " ", '""', "\\N", ",")]
+    + [(",", "2,Red, big,,"), (",", "2,Red, big,x"), (",,", "2,Red, big,,,")],
+)
+def test_an_unquoted_separator_never_shifts_values(write, before, after, end, row):
+    path = write("sku,colour,brand\n" + f"1,Blue,x{end}\n" * before + row + after.format(end))
+    with pytest.raises(ValueError, match=f"line {before + 2}: the row has"):
+        cells_of(path)
+
+
+def test_a_trailing_separator_does_not_hide_a_missing_cell(write):
+    with pytest.raises(ValueError, match=r"line 3: .* end with ','"):
+        cells_of(write("sku,colour,brand,\n1,Blue,x,\n2,y,\n3,Red,x,\n"))
+
+
+@pytest.mark.parametrize("end", ["", ",", ",,"])
+def test_even_rows_are_read_without_a_copy(write, monkeypatch, end):
+    monkeypatch.delattr(sources, "tidy")
+    rows = ["sku,colour,brand", "1,,x", '2,"",', "3,\\N, y "]
+    expected = [("1", None, "x"), ("2", None, None), ("3", None, "y")]
+    assert cells_of(write("".join(f"{row}{end}\n" for row in rows))) == expected
+
+
+def test_spaces_may_end_any_line_of_an_edge_list(write):
+    assert cells_of(write("1 2\n2 3 \n3 4\n"), bare=True) == [("1", "2"), ("2", "3"), ("3", "4")]
+
+
+@pytest.mark.parametrize("row", ["u,a", 'u,"a,5', "u,a,soon", "u,a,5,"])
 def test_a_fault_deep_in_a_large_file_names_its_line(write, row):
     with pytest.raises(ValueError, match="line 30006"):
         read_events(write(CLEAN + "w,a,1\n" * 30_000 + row + "\n" + "w,a,1\n" * 9))
