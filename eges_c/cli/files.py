@@ -102,7 +102,7 @@ def read_ids(path: str) -> "list[Key]":
         except ValueError as error:
             if str(error).endswith("holds no items"):
                 return []
-            raise
+            raise ValueError(str(error).removesuffix(f", {delimited.SKIPPING}")) from error  # no such option
 
 
 def is_plain_text(path: str) -> bool:

@@ -3,6 +3,7 @@
 import csv
 import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,7 +16,7 @@ class _Path(click.Path):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
         path: str = os.path.expanduser(value)  # noqa: PTH111 (Path's own raises for an unknown user)
-        return f"./{path}" if path.startswith("~") else path
+        return str(Path(path).absolute()) if path.startswith("~") else path
 
 
 PATH = _Path()

@@ -74,3 +74,9 @@ def test_empty_lists(tmp_path):
         (tmp_path / name).write_text(text)
     pd.DataFrame({"sku": [1]})[:0].to_parquet(tmp_path / "d.parquet")
     assert [read_ids(str(path)) for path in tmp_path.iterdir()] == [[]] * 4
+
+
+def test_a_broken_list_names_its_line(eges, shop):
+    Path("a.csv").write_text("sku,stock\na,1\n,2\n")
+    message = eges.error("update shop.eges next-day.csv --retire a.csv -o m")
+    assert "a.csv, line 3" in message and "skip" not in message
