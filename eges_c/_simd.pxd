@@ -10,7 +10,9 @@ cdef extern from "_simd.h" nogil:
     void exps(const float* x, Py_ssize_t count, float* out)
     float logistic(const float* score, float* weight, Py_ssize_t count, float slope, float bias, float rate)
     float dot(const float* x, const float* y, Py_ssize_t width)
-    void dots(float** x, Py_ssize_t nx, float** y, Py_ssize_t ny, Py_ssize_t width, float* out, Py_ssize_t step)
+    void dots(
+        float** x, Py_ssize_t nx, float** y, Py_ssize_t ny, Py_ssize_t width, float* out, Py_ssize_t step
+    )
     void weighted_sums(
         float** out, Py_ssize_t n_out, bint add, float** rows, Py_ssize_t count,
         const float* weights, Py_ssize_t out_step, Py_ssize_t step, Py_ssize_t width,

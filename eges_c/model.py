@@ -24,6 +24,7 @@ from eges_c.trainer import Trainer
 from eges_c.vector_table import KEY_TYPES
 from eges_c.vectors import KeyedVectors
 from eges_c.vocabulary import Key, as_list
+from eges_c.walks import Walks
 
 if TYPE_CHECKING:
     from eges_c import neighbors
@@ -72,6 +73,7 @@ class EGES:
         if len(side) and corpus.n_tokens and (corpus.vocabulary.rows(side.items) < 0).all():
             logged, listed = (ids.keys(range(min(3, len(ids)))) for ids in (corpus.vocabulary, side.items))
             raise ValueError(f"no id in side_info, such as {listed}, is in sentences, which has {logged}")
+        settings = replace(settings, on_walks=isinstance(corpus, Walks))
         self._plan: Plan | None = Plan(corpus, Inventory.empty().seeing(corpus, side), settings, None)
         self.settings = self._plan.settings
 

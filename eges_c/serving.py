@@ -20,6 +20,7 @@ from eges_c.weights import Weights
 
 # The evidence coordinate of a warm item, as a share of |H|: at no events, at many, and the events half-way.
 LEAST_EVIDENCE, MOST_EVIDENCE, HALF_EVIDENCE = 0.6, 1.0, 20
+COLD_AFTER_WALKS = -0.7
 
 
 class Serving:
@@ -46,19 +47,12 @@ class Serving:
         if not np.isfinite(norms).all():
             raise DivergenceError.blaming(weights.settings)
         serving = cls(weights, inventory, vectors, own >= 0)
-        if weights.has_evidence_axis:
-            vectors[:, -1] = norms * serving.evidence
+        vectors[:, -1] += norms * serving.evidence
         return serving
 
     @cached_property
     def evidence(self) -> Floats:
-        """Each vector's last coordinate, as a share of |H|.
-
-        It draws well-known items together, so that unclicked or barely seen twins do not fill `most_similar`.
-        """
-        counts = self.inventory.counts[: len(self.warm)]
-        share = LEAST_EVIDENCE + (MOST_EVIDENCE - LEAST_EVIDENCE) * counts / (counts + HALF_EVIDENCE)
-        return np.asarray(share * self.warm * self.weights.has_evidence_axis, np.float32)
+        return _evidence(self.weights, self.inventory.counts[: len(self.warm)], self.warm)
 
     @cached_property
     def bias(self) -> Floats:
@@ -82,8 +76,9 @@ class Serving:
         _, members = self.weights.locate(side)
         if not len(members.codes):
             return None
-        vector: Floats = self.weights.aggregate(np.full(1, -1, np.int32), members, 1)[0][0]
-        return vector
+        vectors, norms = self.weights.aggregate(np.full(1, -1, np.int32), members, 1)
+        vectors[:, -1] += norms * _evidence(self.weights, np.zeros(1, np.float32), np.zeros(1, np.bool_))
+        return vectors.ravel()
 
     def rows(self, keys: Iterable[Key] | None) -> Rows:
         """Return the rows of served ids, or all rows for None."""
@@ -121,3 +116,14 @@ class Serving:
         serving = cls(weights, inventory, vectors, warm)
         serving.bias = bias
         return serving
+
+
+def _evidence(weights: Weights, counts: Floats, warm: Mask) -> Floats:
+    """Return each vector's last coordinate, as a share of |H|.
+
+    It draws well-known items together, so that unclicked or barely seen twins do not fill `most_similar`.
+    Walks leave no warm item barely trained, so there it only sets the cold ones apart.
+    """
+    familiarity = LEAST_EVIDENCE + (MOST_EVIDENCE - LEAST_EVIDENCE) * counts / (counts + HALF_EVIDENCE)
+    share = np.where(warm, 0, COLD_AFTER_WALKS) if weights.settings.on_walks else warm * familiarity
+    return np.asarray(share * weights.has_evidence_axis, np.float32)

@@ -8,11 +8,14 @@ from typing import Any
 from eges_c.threads import usable_cores
 
 COSINE_RATE, DOT_RATE = 0.03, 0.025
+# How often default epochs visit the average item. Walks repeat the same edges, so they need fewer.
+VISITS = {("cosine", False): 1000, ("cosine", True): 100, ("dot", False): 1000, ("dot", True): 250}
 CHOICES = {
     "objective": ("cosine", "dot"),
     "aggregation": ("attention", "mean"),
     "window_as": (None, "mean", "sum"),
     "shrink_windows": (True, False),
+    "on_walks": (True, False),
 }
 LOWEST_WHOLE = {"vector_size": 1, "window": 1, "negative": 1, "epochs": 1, "min_count": 0, "seed": 0}
 LOWEST_REAL = {"sample": 0, "alpha": 0, "min_alpha": 0, "ns_exponent": -math.inf}
@@ -37,6 +40,7 @@ class Settings:
     aggregation: str = "attention"
     objective: str = "cosine"
     window_as: str | None = None  # CBOW: the window's rows enter as their "mean" or "sum"
+    on_walks: bool = False  # the first corpus was walks, which visit every item often
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -69,10 +73,11 @@ class Settings:
         return self.negative or (5 if not self.cosine else 50 if n_tokens < 2e7 else 20)
 
     def n_epochs(self, n_tokens: float, n_items: int) -> int:
-        """By default, aim at a few hundred visits to the average item, and give a tiny corpus more."""
+        """By default, follow the visits to the average item, and give a tiny corpus more."""
         if self.epochs:
             return self.epochs
-        by_visits = min(math.ceil(400 * n_items / n_tokens), 20 if self.cosine else 30)
+        visits = VISITS[self.objective, self.on_walks]
+        by_visits = min(round(visits * n_items / n_tokens), 20 if self.cosine else 30)
         return max(by_visits, min(math.ceil(2e6 / n_tokens), 50))
 
     def for_input(self, n_tokens: float, n_items: int) -> "Settings":

@@ -45,5 +45,7 @@ class Summary:
             f"side information: {self.items_with_side_info:,} items; {fields or 'no fields'}",
         ]
         if self.losses:
-            lines.append(f"loss: {self.losses[0]:.3f} to {self.losses[-1]:.3f} in {len(self.losses)} epochs")
+            lines.append(
+                f"loss: {self.losses[0]:.3f} to {self.losses[-1]:.3f} over {len(self.losses)} epoch(s)"
+            )
         return "\n".join(lines)

@@ -126,7 +126,7 @@ def _stable_step(
     else:
         pairs = settings.window + 1 if settings.shrink_windows else 2 * settings.window
         pairs = min(pairs, corpus.n_tokens / len(corpus), most_pairs)
-        pool, longest = _pool(pairs * negative / 4), 18
+        pool, longest = _pool(0.6 * pairs * negative - 10), 18
     load = settings.rates[0] * pairs * negative * max(1 / pool, crowding)
     tile = int(min(max(SAFE_LOAD / load, 1), longest))
     return tile - tile % 3 or tile, pool, most_pairs  # the kernel is fastest in threes

@@ -1,0 +1,95 @@
+"""Training. Argument: shapes (beside gensim), threads, walks or growth."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.harness import in_fresh_process, peak_megabytes, planted_sessions, seconds
+from eges_c import EGES, ItemGraph
+
+SETTINGS = {"window": 5, "negative": 5, "sample": 0, "min_count": 1, "workers": 2, "epochs": 1}
+# items, dimensions, session length
+SHAPES = [(30_000, size, 10) for size in (16, 64, 160, 512)]
+SHAPES += [(30_000, 128, length) for length in (2, 100, 10_000)] + [(1000, 128, 10)]
+
+
+def fields(n_items: int, sizes: list[int], listed: int = 0) -> dict[int, tuple]:
+    """Give each item a value in fields of these sizes, and perhaps a list of words."""
+    rng = np.random.default_rng(0)
+    values = rng.integers(sizes, size=(n_items, len(sizes))).tolist()
+    words = rng.integers(5000, size=(n_items, listed)).tolist()
+    return {item: (*values[item], *[words[item]] * bool(listed)) for item in range(n_items)}
+
+
+def our_rate(sentences, side_info=None, repeats: int = 1, **options) -> float:
+    """Return millions of tokens a second, from `train()` to the served vectors."""
+    models = [EGES(sentences, side_info, **SETTINGS | options) for _ in range(repeats)]
+    n_tokens = getattr(sentences, "n_tokens", None) or sentences.size
+    return n_tokens * models[0].settings.epochs / seconds(lambda: models.pop().train(), repeats) / 1e6
+
+
+def gensim_rate(sessions: np.ndarray, size: int) -> float:
+    from gensim.models import Word2Vec
+
+    with tempfile.TemporaryDirectory() as folder:
+        np.savetxt(path := str(Path(folder) / "sessions.txt"), sessions, fmt="%d")
+        model = Word2Vec(sg=1, vector_size=size, **SETTINGS)
+        model.build_vocab(corpus_file=path)
+        spent = seconds(lambda: model.train(corpus_file=path, total_words=sessions.size, epochs=1))
+    return sessions.size / spent / 1e6
+
+
+def shapes() -> None:
+    print("Times gensim's tokens a second: dot and cosine, with no fields and with three")
+    for n_items, size, length in SHAPES:
+        sessions, side = planted_sessions(n_items, 1_000_000, length), fields(n_items, [100, 3000, 10_000])
+        theirs = gensim_rate(sessions, size)
+        ours = [
+            our_rate(sessions, info, vector_size=size, objective=objective, epochs=2) / theirs
+            for info in (None, side)
+            for objective in ("dot", "cosine")
+        ]
+        print(
+            f"{n_items:,} items, {size} dimensions, length {length}: {np.round(ours, 1)}  ({theirs:.2f} M/s)"
+        )
+    sessions = planted_sessions(30_000, 1_000_000, 10)
+    for name, side in ("12 fields", fields(30_000, [1000] * 12)), ("a list of 50", fields(30_000, [], 50)):
+        print(name, [f"{our_rate(sessions, side, objective=o):.2f} M/s" for o in ("dot", "cosine")])
+
+
+def threads() -> None:
+    sessions = planted_sessions(30_000, 3_000_000, 10)
+    for name, side in ("no fields", None), ("a field of two values", fields(30_000, [2])):
+        for objective in "dot", "cosine":
+            one, two = (our_rate(sessions, side, 3, objective=objective, workers=n) for n in (1, 2))
+            print(f"{name}, {objective}: {one:.2f} M/s on one worker, {two:.2f} on two, {two / one:.2f}x")
+
+
+def walks() -> None:
+    graph = ItemGraph.from_sessions(planted_sessions(30_000, 1_000_000, 10))
+    for name, q in ("first-order", 1), ("node2vec", 2):
+        lazy = graph.walks(num_walks=10, p=1 / q**2, q=q)
+        ratio = our_rate(lazy, repeats=3) / our_rate(EGES(list(lazy))._plan.corpus, repeats=3)
+        print(f"{name} walks: {ratio:.2f} of the speed from stored sequences")
+
+
+def _footprint(n_items: int) -> str:
+    sessions, side = planted_sessions(n_items, 10 * n_items, 10), fields(n_items, [100, 3000, 10_000])
+    before, models = peak_megabytes(), []
+    spent = seconds(lambda: models.append(EGES(sessions, side, **SETTINGS).train()))
+    serving = models[0].serving
+    vectors = (len(serving.weights.table) + len(serving.vectors)) * 128 * 4
+    needed = (vectors + 4 * sessions.size) / 1e6
+    return f"{n_items:,} items: {spent:.1f} s, {peak_megabytes() - before:.0f} MB for {needed:.0f} MB of data"
+
+
+def growth() -> None:
+    """The data are the weights' and served vectors' floats, and 4 bytes a token."""
+    for n_items in 100_000, 1_000_000:
+        print(in_fresh_process(_footprint, n_items))
+
+
+def main(*parts: str) -> None:
+    for part in parts or ("shapes", "threads", "walks", "growth"):
+        {"shapes": shapes, "threads": threads, "walks": walks, "growth": growth}[part]()
