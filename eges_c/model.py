@@ -83,6 +83,7 @@ class EGES:
         self.settings, self.workers, self.progress = settings, worker_count(workers), progress
         self.callbacks = checked_callbacks(callbacks)
         self.losses: list[float] = []
+        self.keep_checkpoint = False  # for a caller who deletes it, once the model is safely saved
         self._plan = None
         # While training runs, this is the way to build a Serving, in case a callback asks.
         self._state: Serving | Callable[[], Serving] | None = None
@@ -146,11 +147,11 @@ class EGES:
                     if self.callbacks:
                         self._state, self.losses = serve, position.losses
                         notify(self.callbacks, event, self)
-            self._state, self.losses = serve(), position.losses
+            self._state, self.losses = self.serving if self.callbacks else serve(), position.losses
         except BaseException:
             self._state, self.losses = before
             raise
-        if checkpoint:
+        if checkpoint and not self.keep_checkpoint:
             checkpoint.path.unlink(missing_ok=True)
         return self
 

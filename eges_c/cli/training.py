@@ -80,14 +80,15 @@ def train(
     _check_run(settings, machine, saving)
     options.check_ray(ray)
     inputs = read_inputs(events, form, log, table, walk_arguments(walking), settings.get("seed"))
-    model, started = eges_c.EGES(inputs.corpus, inputs.side, **settings, **machine), _start(saving)
+    model, started = eges_c.EGES(inputs.corpus, inputs.side, **settings, **machine), time.monotonic()
+    _resume(model, saving)
     if ray:
         from eges_c import distributed
 
         distributed.train(model, **ray, **saving)
     else:
         model.train(**saving)
-    _finish(model, output, inputs, started, as_json)
+    _finish(model, output, saving, inputs, started, as_json)
 
 
 @click.command(cls=Command)
@@ -133,13 +134,14 @@ def update(
     inputs = read_inputs(events, form, log, table, walk_arguments(walking), model.settings.seed)
     if (model.serving.inventory.items.rows(inputs.corpus.vocabulary) < 0).all():
         note(f"Warning: no id in {events} is in the model, {examples(model)}")
-    started = _start(saving)
+    started = time.monotonic()
+    _resume(model, saving)
     model.update(inputs.corpus, inputs.side, **changes, **saving)
     # Afterwards, or the new log and table would bring them back.
     if retired := among(retired, model.serving.inventory.items, str(retire)):
         model.remove_items(retired)
         note(f"Retired {len(set(retired)):,} items")
-    _finish(model, output, inputs, started, as_json)
+    _finish(model, output, saving, inputs, started, as_json)
 
 
 @click.command(cls=Command)
@@ -204,15 +206,17 @@ def _check_run(settings: Given, machine: Given, saving: Given) -> None:
         raise click.UsageError("--checkpoint-every needs --checkpoint.")
 
 
-def _start(saving: Given) -> float:
+def _resume(model: "eges_c.EGES", saving: Given) -> None:
+    model.keep_checkpoint = True
     if saving and Path(saving["checkpoint"]).exists():
         note(f"Resuming from {saving['checkpoint']}")
-    return time.monotonic()
 
 
-def _finish(model: "eges_c.EGES", output: str, inputs: Inputs, started: float, as_json: bool) -> None:
+def _finish(model: "eges_c.EGES", output: str, saving: Given, inputs: Inputs, started: float, as_json: bool) -> None:
     seconds = time.monotonic() - started
     model.save(output)
+    if saving:
+        Path(saving["checkpoint"]).expanduser().unlink(missing_ok=True)
     note(f"Trained in {seconds:,.1f} s, and saved as {output}")
     summary = model.summary
     result(summary, {"output": output, "model": asdict(summary), "log": inputs.account}, as_json)

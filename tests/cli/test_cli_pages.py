@@ -75,3 +75,20 @@ def test_the_nightly_script_publishes_only_past_the_gate(shop):
     served = set(eges_c.EGES.load("shop.eges").wv.index_to_key)
     assert set(pd.read_parquet("neighbors.parquet").item) == served
     assert len(served) == 295 and served.isdisjoint(Path("discontinued.txt").read_text().split())
+
+
+def test_the_readme(eges, shop):
+    session = {}
+    exec(blocks("../README.md", "python")[0], session)
+    assert "tent" in session["model"].wv.most_similar("new-tent")[0][0]
+    assert len(pd.read_parquet("neighbors.parquet")) == 301 * 50
+    for line in blocks("../README.md", "sh")[1].splitlines():
+        assert eges(line.removeprefix("eges ")).stdout
+    exec(blocks("reference.md", "python")[0], session | {"ItemGraph": eges_c.ItemGraph})
+
+
+def test_every_link_in_the_manual_leads_to_a_file():
+    pages = [DOCS.parent / "README.md", *DOCS.glob("*.md")]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))]
+    assert len(links) > 20
+    assert [link for page, link in links if not (page.parent / link).exists()] == []
