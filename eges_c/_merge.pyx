@@ -74,7 +74,7 @@ def damp(
 ):
     """Scale each sum by the factors above. `accumulators` is None under plain SGD."""
     cdef size at
-    cdef float factor, G, g
+    cdef float factor, G, g = 0
     cdef bint adagrad = accumulators is not None
     with nogil:
         for at in range(counts.shape[0]):

@@ -1,12 +1,9 @@
 from typing import Any
 
-from eges_c.arrays import Floats, Offsets, Rows
+from eges_c.arrays import Floats, Rows
 
 ROW_PADDING: int
 PRIVATE_PLACES: int
-
-def randomise(table: Floats, start: int, stop: int, n_columns: int, bound: float, seed: int) -> None: ...
-def mean_rows(table: Floats, offsets: Offsets, rows: Rows, width: int) -> Floats: ...
 
 class Bags:
     def __init__(self, weights: Any, members: Any) -> None: ...

@@ -23,7 +23,7 @@ from libc.math cimport sqrtf
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from eges_c._random cimport random_below, random_bits, random_unit
+from eges_c._random cimport random_below, random_unit
 from eges_c._simd cimport (
     PAD, blend, dot, dots, exps, logistic, prefetch, prefetch_to_write, rescale, weighted_sums,
 )
@@ -56,38 +56,6 @@ cdef void* address(list owner, array):
 cdef void* scratch(list owner, size n_bytes):
     """Return zeroed memory that shares no cache line with other threads' data."""
     return <void*>((<size_t>address(owner, np.zeros(n_bytes + 256, np.uint8)) + 63) & ~<size_t>63)
-
-
-def randomise(float[:, ::1] table, size start, size stop, size n_columns, float bound, uint64_t seed):
-    """Make the first columns of some rows uniform in +-bound, as a function of the seed and the row."""
-    cdef size row, column
-    cdef uint64_t state, bits
-    cdef float unit = bound / 32768
-    with nogil:
-        for row in range(start, stop):
-            state = seed + row
-            state = random_bits(&state)
-            for column in range(0, n_columns & ~3, 4):
-                bits = random_bits(&state)
-                table[row, column] = unit * <short>bits
-                table[row, column + 1] = unit * <short>(bits >> 16)
-                table[row, column + 2] = unit * <short>(bits >> 32)
-                table[row, column + 3] = unit * <short>(bits >> 48)
-            for column in range(n_columns & ~3, n_columns):
-                table[row, column] = unit * <short>random_bits(&state)
-
-
-def mean_rows(const float[:, ::1] table, const int64_t[::1] offsets, const int32_t[::1] rows, size width):
-    """Return the mean of the table's rows[offsets[i]:offsets[i + 1]] for each i, or zero for none."""
-    cdef size i, at
-    cdef float share
-    cdef float[:, ::1] means = np.zeros((offsets.shape[0] - 1, width), np.float32)
-    with nogil:
-        for i in range(means.shape[0]):
-            for at in range(offsets[i], offsets[i + 1]):
-                share = <float>1 / (offsets[i + 1] - offsets[i])
-                blend(&means[i, 0], 1, &means[i, 0], share, &table[rows[at], 0], width)
-    return np.asarray(means)
 
 
 @cython.final

@@ -9,7 +9,7 @@ from eges_c.weights import Weights
 
 WARM_PSEUDO_EVENTS = 2
 COLD_SPREAD = 2  # regression narrows its guesses, and ranking does better with them widened again
-COLD_DISCOUNT = 3  # nats off a cold item's guessed traffic, so that the unclicked do not crowd lists
+COLD_DISCOUNT = 20  # the least divisor of a guess, so that the unclicked do not crowd lists
 RIDGE = 9
 SOLVER_STEPS = 12
 
@@ -18,10 +18,12 @@ def popularity_bias(inventory: Inventory, warm: Mask, weights: Weights) -> Float
     """Return the term that `recommend` adds for each item."""
     traffic = inventory.traffic.astype(float)
     events = traffic + WARM_PSEUDO_EVENTS
-    if not warm.all():
+    if warm.any() and not warm.all():
         logs = np.log(events[warm])
         guess = logs.mean() + COLD_SPREAD * _regress(inventory, warm, logs - logs.mean(), weights)
-        events[~warm] = (traffic + np.exp(np.minimum(guess, logs.max()) - COLD_DISCOUNT))[~warm]
+        guess = np.exp(np.minimum(guess, logs.max()))
+        # The busier the shop, the more it says about an item that nobody has clicked it.
+        events[~warm] = (traffic + guess / max(COLD_DISCOUNT, guess[warm].mean()))[~warm]
     bias = weights.settings.ns_exponent * np.log(events)
     if traffic.any():
         bias -= np.log(survival(traffic, weights.settings.sample))

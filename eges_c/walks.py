@@ -34,7 +34,7 @@ class Walks(Corpus):
         q: float,
         seed: int,
     ) -> None:
-        self.vocabulary, self._adjacency, self._traffic = vocabulary, adjacency, traffic
+        self.vocabulary, self.adjacency, self._traffic = vocabulary, adjacency, traffic
         self.num_walks = _integer("num_walks", num_walks, 1, MAX_WALKS)
         self.walk_length = _integer("walk_length", walk_length, 1, MAX_WALK_LENGTH)
         self.p, self.q = _bias("p", p), _bias("q", q)
@@ -71,7 +71,7 @@ class Walks(Corpus):
     def paired(self, keep: Mask) -> Mask:
         # An edge is not enough: a dead end that no walk reaches would be served untrained.
         keep = self._checked(keep)
-        paired, possible = np.zeros_like(keep), np.count_nonzero(keep & self._adjacency.linked())
+        paired, possible = np.zeros_like(keep), np.count_nonzero(keep & self.adjacency.linked())
         for chunk in self._first_walks(len(self), max(PASS_TOKENS, len(keep) // 16)):
             if np.count_nonzero(paired) == possible:
                 break
@@ -87,7 +87,7 @@ class Walks(Corpus):
 
     def fingerprint(self) -> str:
         settings = repr((self.num_walks, self.walk_length, self.p, self.q, self.seed)).encode()
-        arrays = self._adjacency.offsets, self._adjacency.targets, self._adjacency.weights, self._traffic
+        arrays = self.adjacency.offsets, self.adjacency.targets, self.adjacency.weights, self._traffic
         return digest(self.vocabulary, np.frombuffer(settings, np.uint8), *arrays)
 
     def _walks_in(self, size: int) -> int:
@@ -99,7 +99,7 @@ class Walks(Corpus):
 
     def _walk(self, first: int, stop: int, epoch: int) -> Chunk:
         seed = int.from_bytes(hashlib.sha256(f"{self.seed} {epoch}".encode()).digest()[:8])
-        tokens, offsets = walk(self._adjacency, first, stop - first, self.walk_length, self.p, self.q, seed)
+        tokens, offsets = walk(self.adjacency, first, stop - first, self.walk_length, self.p, self.q, seed)
         return Chunk(tokens, offsets, 0, len(tokens))
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eges_c import native
+from eges_c._rows import mean_rows, randomise
 from eges_c.arrays import Floats, Offsets, Rows
 from eges_c.settings import Settings
 from eges_c.side_info import SideInfo
@@ -92,12 +93,12 @@ class Weights:
         return self.settings.vector_size - self.has_evidence_axis
 
     def randomise(self, workers: int) -> None:
-        table, settings, kernel = self.table, self.settings, native.load("_train")
+        table, settings = self.table, self.settings
         bound = (10 if settings.cosine else 1) / settings.vector_size
         seed = int(np.random.SeedSequence(settings.seed).generate_state(1, np.uint64)[0])
 
         def fill(_: int, span: tuple[int, int]) -> None:
-            kernel.randomise(table, *span, self.n_learned, bound, seed)
+            randomise(table, *span, self.n_learned, bound, seed)
             if settings.cosine:
                 table[slice(*span), self.width] = FIRST_ACCUMULATOR
 
@@ -140,7 +141,6 @@ class Weights:
             return self.contexts[: len(own)]
         holders = np.repeat(np.arange(len(self.side), dtype=np.int32), np.diff(self.side.offsets))
         starts = np.append(0, np.bincount(self.side.codes, minlength=self.side.n_values).cumsum())
-        mean_rows = native.load("_train").mean_rows
         by_value = mean_rows(
             self.table[self.first_context :], starts, holders[self.side.codes.argsort()], self.width
         )

@@ -139,6 +139,14 @@ def test_added_items_serve_at_once_and_removed_ones_vanish(model):
     assert np.array_equal(model.wv[5], before)
 
 
+def test_a_model_with_no_warm_item_or_no_item_still_answers(model, tmp_path):
+    model.remove_items(range(200))
+    assert model.recommend(203)[0][0] == 213
+    model.remove_items(range(200, 220))
+    model.save(tmp_path / "m.eges")
+    assert EGES.load(tmp_path / "m.eges").recommend(203) == []
+
+
 @pytest.mark.parametrize("mmap", [False, True])
 def test_a_saved_model_answers_and_trains_on_as_the_original(model, tmp_path, mmap):
     model.add_items({key: {"group": "g1"} for key in [2**63 - 1, "007", "NA", "red shoe", "鞋"]})

@@ -88,6 +88,13 @@ def test_unclicked_twins_do_not_crowd_the_lists(model):
     assert many > 0.95 * few
 
 
+def test_unclicked_twins_stay_below_the_regulars_of_a_busy_shop():
+    side = {item: {"product": item % 100} for item in range(600)}
+    model = EGES(planted.sessions(100, 5, 30_000), side, vector_size=32, epochs=1).train()
+    listed = [key for ranking in model.recommend_many(range(100)) for key, _ in ranking]
+    assert np.mean(np.array(listed) >= 100) < 0.05
+
+
 def test_a_cold_item_is_as_popular_as_the_items_like_it():
     side = {item: {"shelf": "front" if item < 30 else "back"} for item in range(200)}
     side |= {shelf: {"shelf": shelf} for shelf in ("front", "back")}

@@ -212,7 +212,9 @@ def _resume(model: "eges_c.EGES", saving: Given) -> None:
         note(f"Resuming from {saving['checkpoint']}")
 
 
-def _finish(model: "eges_c.EGES", output: str, saving: Given, inputs: Inputs, started: float, as_json: bool) -> None:
+def _finish(
+    model: "eges_c.EGES", output: str, saving: Given, inputs: Inputs, started: float, as_json: bool
+) -> None:
     seconds = time.monotonic() - started
     model.save(output)
     if saving:

@@ -100,7 +100,7 @@ class Splitter:
 
     def _by_edges(self, walks: Walks) -> Split:
         """Walks repeat their edges, so hold out edges, both ways at once, and walk what is left."""
-        graph, keys = walks._adjacency, np.array(list(walks.vocabulary), object)
+        graph, keys = walks.adjacency, np.array(list(walks.vocabulary), object)
         sources, targets = np.repeat(np.arange(len(keys)), np.diff(graph.offsets)), graph.targets
         links, link_of = np.unique(link_keys(sources, targets), return_inverse=True)
         held = (self.rng.random(len(links)) < self.test_share)[link_of] & (sources != targets)

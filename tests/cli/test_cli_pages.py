@@ -89,6 +89,8 @@ def test_the_readme(eges, shop):
 
 def test_every_link_in_the_manual_leads_to_a_file():
     pages = [DOCS.parent / "README.md", *DOCS.glob("*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))]
+    links = [
+        (page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))
+    ]
     assert len(links) > 20
     assert [link for page, link in links if not (page.parent / link).exists()] == []
