@@ -19,6 +19,9 @@ History = Key | Iterable[Key]
 COLD_TRUST = 0.7  # a cold query is a guess, so popularity counts for more
 MIXED = 5  # the last items, which each propose what comes next
 MIXED_WEIGHTS = (0.4 ** np.arange(MIXED)).astype(np.float32)
+REMEMBERED = 20  # the last items, whose weighted mean is the history's taste
+TASTE_WEIGHTS = (0.8 ** np.arange(REMEMBERED)).astype(np.float32)
+OWN, TASTE = 0.8, 0.35  # each proposal leans toward that taste
 BATCH = 4096  # histories whose queries are held at once
 
 
@@ -109,9 +112,13 @@ class Ranker:
 
     def _mixture(self, offsets: Offsets, seen: Rows, lengths: Offsets) -> tuple[Floats, Floats, Offsets]:
         """Return the queries of each history's last items, their weights, and where each history's begin."""
-        owners, ages = (np.arange(MIXED) < lengths[:, None]).nonzero()
+        owners, ages = (np.arange(REMEMBERED) < lengths[:, None]).nonzero()
+        starts, mixed = (ages == 0).nonzero()[0], (ages < MIXED).nonzero()[0]
+        queries, shares = self.queries(seen[offsets[1:][owners] - 1 - ages]), TASTE_WEIGHTS[ages, None]
+        taste = np.add.reduceat(queries * shares, starts) / np.add.reduceat(shares, starts)
+        owners = owners[mixed]
         groups = owners.searchsorted(np.arange(len(offsets)))
-        return self.queries(seen[offsets[1:][owners] - 1 - ages]), MIXED_WEIGHTS[ages], groups
+        return OWN * queries[mixed] + TASTE * taste[owners], MIXED_WEIGHTS[ages[mixed]], groups
 
 
 def _as_keys(history: History) -> list[Key]:

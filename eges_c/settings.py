@@ -9,7 +9,7 @@ from eges_c.threads import usable_cores
 
 COSINE_RATE, DOT_RATE = 0.03, 0.025
 # How often default epochs visit the average item. Walks repeat the same edges, so they need fewer.
-VISITS = {("cosine", False): 1000, ("cosine", True): 100, ("dot", False): 1000, ("dot", True): 250}
+VISITS = {("cosine", False): 2000, ("cosine", True): 100, ("dot", False): 1000, ("dot", True): 250}
 CHOICES = {
     "objective": ("cosine", "dot"),
     "aggregation": ("attention", "mean"),

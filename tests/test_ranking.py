@@ -15,12 +15,15 @@ def model(request):
 
 def naive(model, history, keys):
     """The documented formula, from the public vectors."""
-    recent = [key for key in history if key in model.wv][::-1][:5]
-    scores = model.query_vectors(recent).astype(float) @ model.item_vectors(keys).T
-    return dict(zip(keys, np.log(0.4 ** np.arange(len(recent)) @ np.exp(scores)), strict=True))
+    recent, items = [key for key in history if key in model.wv][::-1][:20], model.item_vectors(keys)
+    r, ages = model.query_vectors(recent)[:, :-1].astype(float) @ items[:, :-1].T, np.arange(len(recent))
+    taste = np.average(r, axis=0, weights=0.8**ages)
+    mixed = np.log(0.4 ** ages[:5] @ np.exp(0.8 * r[:5])) + 0.35 * taste
+    single = model.query_vectors(recent[:1])[0] @ items.T
+    return dict(zip(keys, mixed + items[:, -1] if len(recent) > 1 else single, strict=True))
 
 
-@pytest.mark.parametrize("history", [[3], [213], [1, 2], [5, "absent", 213, 7, 7, 8, 9, 10]])
+@pytest.mark.parametrize("history", [[3], [213], [1, 2], [5, "absent", 213, 7, 7, 8, 9, 10], list(range(30))])
 def test_scores_follow_the_formula(model, history):
     ranking = model.recommend(history, topn=1000)
     assert dict(ranking) == pytest.approx(
