@@ -1,11 +1,12 @@
-"""Training. Argument: shapes (beside gensim), threads, walks or growth."""
+"""Training. Argument: shapes (beside gensim), threads, walks, constructor or growth."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import in_fresh_process, peak_megabytes, planted_sessions, seconds
+from benchmarks.harness import compare, in_fresh_process, peak_megabytes, planted_sessions, seconds
 from eges_c import EGES, ItemGraph
 
 SETTINGS = {"window": 5, "negative": 5, "sample": 0, "min_count": 1, "workers": 2, "epochs": 1}
@@ -59,7 +60,7 @@ def shapes() -> None:
 
 
 def threads() -> None:
-    sessions = planted_sessions(30_000, 3_000_000, 10)
+    sessions = planted_sessions(30_000, 6_000_000, 10)
     for name, side in ("no fields", None), ("a field of two values", fields(30_000, [2])):
         for objective in "dot", "cosine":
             one, two = (our_rate(sessions, side, 3, objective=objective, workers=n) for n in (1, 2))
@@ -72,6 +73,15 @@ def walks() -> None:
         lazy = graph.walks(num_walks=10, p=1 / q**2, q=q)
         ratio = our_rate(lazy, repeats=3) / our_rate(EGES(list(lazy))._plan.corpus, repeats=3)
         print(f"{name} walks: {ratio:.2f} of the speed from stored sequences")
+
+
+def constructor() -> None:
+    from gensim.models import Word2Vec
+
+    for n_items, length in (1000, 200), (30_000, 10), (1_000_000, 10):
+        lists = [[f"sku{item}" for item in row] for row in planted_sessions(n_items, 10**6, length).tolist()]
+        theirs = seconds(lambda lists=lists: Word2Vec(vector_size=128, min_count=1).build_vocab(lists))
+        compare(f"{n_items:,} items: constructor", seconds(partial(EGES, lists), 3), theirs, "build_vocab")
 
 
 def _footprint(n_items: int) -> str:
@@ -91,5 +101,6 @@ def growth() -> None:
 
 
 def main(*parts: str) -> None:
-    for part in parts or ("shapes", "threads", "walks", "growth"):
-        {"shapes": shapes, "threads": threads, "walks": walks, "growth": growth}[part]()
+    known = {part.__name__: part for part in (shapes, threads, walks, constructor, growth)}
+    for name in parts or known:
+        known[name]()

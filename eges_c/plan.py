@@ -23,7 +23,7 @@ class Plan:
     ) -> None:
         self.corpus, self.inventory, self.older = corpus, inventory, older
         rows = inventory.items.rows(corpus.vocabulary)
-        counts = np.maximum(np.append(inventory.counts, 0)[rows], corpus.counts)
+        counts = np.maximum(np.pad(inventory.counts, (0, 1))[rows], corpus.counts)
         paired = corpus.paired((rows >= 0) & (counts >= settings.min_count))
         if not paired.any():
             raise ValueError(_no_pairs(corpus, settings))

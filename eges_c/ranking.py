@@ -41,7 +41,7 @@ class Ranker:
             self.index = Index(serving.contexts, None, serving.bias)
 
     def queries(self, rows: Rows) -> Floats:
-        scaled: Floats = self._learned(rows) * self.trust[rows, None]
+        scaled: Floats = self._learned(rows) * self.trust[rows][:, None]
         return scaled
 
     def item_vectors(self, rows: Rows) -> Floats:
@@ -85,7 +85,7 @@ class Ranker:
         rows = self.serving.items.rows(list(chain.from_iterable(histories)))
         offsets = np.array([0, *map(len, histories)]).cumsum()
         known = (rows >= 0).nonzero()[0]
-        return known.searchsorted(offsets), rows[known]
+        return (offsets, rows) if len(known) == len(rows) else (known.searchsorted(offsets), rows[known])
 
     def top(
         self, offsets: Offsets, seen: Rows, k: int, allowed: Rows | None, exclude_seen: bool, workers: int

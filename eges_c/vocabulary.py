@@ -13,6 +13,7 @@ from eges_c.arrays import Offsets, Rows
 
 Key = int | str
 BLOCK = 1 << 16
+FEW = 8  # ids that are quicker looked up one by one than packed
 LAYOUT = {"text": np.uint8, "offsets": np.int64, "integral": np.uint8}
 
 
@@ -81,6 +82,8 @@ class Vocabulary:
 
     def rows(self, keys: Iterable[Key]) -> Rows:
         """Return the row of each key, or -1 where it is unknown."""
+        if type(keys) is list and len(keys) < FEW:
+            return np.array(list(map(self._index.find_one, keys)), np.int32)
         return _find(self._index, keys, add=False)
 
     def keys(self, rows: ArrayLike) -> list[Key]:
