@@ -16,7 +16,7 @@ from eges_c.corpus_sources import Sentences, as_corpus
 from eges_c.epochs import Position, checked_callbacks, notify, run_epochs
 from eges_c.line_sentence import LineSentence as LineSentence
 from eges_c.memory import require_memory
-from eges_c.search import Index, top_k_mixed
+from eges_c.search import Index, all_scores, top_k
 from eges_c.settings import Settings, whole_number, worker_count
 from eges_c.side_info import SideInfo
 from eges_c.trainer import DivergenceError, Trainer
@@ -327,9 +327,11 @@ class Word2Vec:
             warnings.warn("none of the context words is in the vocabulary", stacklevel=2)
             return None
         query = self.wv[known].sum(axis=0, keepdims=True) / (len(known) if self.cbow_mean else 1)
-        index, k = Index(self.syn1neg), min(topn, len(self.syn1neg))
-        rows, logs = top_k_mixed(index, query, np.ones(1, np.float32), np.array([0, 1]), k)
-        return list(zip(self.wv.vocabulary.keys(rows[0]), np.exp(logs[0]).tolist(), strict=True))
+        index = Index(self.syn1neg)
+        rows, best = top_k(index, query, min(topn, len(self.syn1neg)))
+        scores = all_scores(index, query)
+        chances = np.exp(best[0] - scores.max()) / np.exp(scores - scores.max()).sum()
+        return list(zip(self.wv.vocabulary.keys(rows[0]), chances.tolist(), strict=True))
 
     def init_sims(self, replace: bool = False) -> None:
         self.wv.init_sims(replace)
