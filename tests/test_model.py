@@ -204,14 +204,18 @@ def test_divergence_names_the_setting(objective, alpha):
         EGES(SESSIONS, SIDE, objective=objective, alpha=alpha, **QUICK | {"workers": 2}).train()
 
 
-def test_ctrl_c_stops_every_worker(monkeypatch):
+def test_ctrl_c_stops_every_worker(monkeypatch, request):
+    # A suite that was started in the background inherits an ignored SIGINT.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     class Interrupter:
         def on_train_begin(self, model):
             threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
 
     steps, step = [], trainer.Trainer._step
     monkeypatch.setattr(trainer.Trainer, "_step", lambda *arguments: steps.append(0) or step(*arguments))
-    model = EGES(SESSIONS, epochs=10**7, workers=3, callbacks=[Interrupter()])
+    model = EGES(SESSIONS, epochs=10**4, workers=3, callbacks=[Interrupter()])
     with pytest.raises(KeyboardInterrupt):
         model.train()
     taken = len(steps)
