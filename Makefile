@@ -12,10 +12,11 @@ demo: $(VENV)/demo.ready
 test: $(VENV)/dev.ready
 	$(BIN)/python -m pytest $(ARGS)
 
+# cython-lint looks for pycodestyle on PATH.
 lint: $(VENV)/dev.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint eges_c/*.pyx eges_c/*.pxd
+	PATH='$(abspath $(BIN))':"$$PATH" $(BIN)/cython-lint eges_c/*.pyx eges_c/*.pxd
 	$(BIN)/mypy
 
 # The next two build a copy of the package under build/, and test that copy.
