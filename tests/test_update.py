@@ -64,7 +64,9 @@ def test_an_update_with_no_pair_changes_nothing(model):
 
 
 KILLED_RUN = """
-import os, planted, sys
+import os, sys
+sys.path.insert(0, ".")
+import planted
 from eges_c import EGES, trainer
 rate = trainer.Trainer._rate
 trainer.Trainer._rate = lambda self, step: os.kill(os.getpid(), 9) if step == 40 else rate(self, step)
