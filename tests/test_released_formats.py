@@ -1,18 +1,46 @@
-"""A model saved in any released format opens whole. The fixtures are generated shops; never remake them."""
+"""A model saved in any released format opens whole. saved_models.py made the fixtures; never remake them."""
 
 import json
 from pathlib import Path
 
 import planted
 import pytest
+import saved_models
 
 from eges_c import EGES, storage
 
+FIXTURES = Path(__file__).parent / "fixtures"
+FILES = [path for path in sorted(FIXTURES.glob("format-*/*.eges")) if path.stem != "mixed-ids"]
+
+
+def flattened(answer, place=""):
+    if not isinstance(answer, dict | list | tuple):
+        return {place: answer}
+    parts = answer.items() if isinstance(answer, dict) else enumerate(answer)
+    return {key: value for name, part in parts for key, value in flattened(part, f"{place}/{name}").items()}
+
+
+def assert_answers_as_recorded(path, mmap=False):
+    expected = flattened(json.loads(path.with_suffix(".json").read_text()))
+    assert flattened(saved_models.answers(saved_models.load(path, mmap))) == {
+        place: pytest.approx(value, rel=1e-4, abs=1e-5) if isinstance(value, float) else value
+        for place, value in expected.items()
+    }
+
+
+def test_every_format_has_fixtures():
+    assert {path.parent.name for path in FILES} == {f"format-{n}" for n in range(1, storage.VERSION + 1)}
+
 
 @pytest.mark.parametrize("mmap", [False, True])
-@pytest.mark.parametrize("version", range(1, storage.VERSION + 1))
-def test_a_released_format_answers_as_it_did_and_trains_on(version, mmap):
-    path = Path(__file__).parent / "fixtures" / f"format-{version}.eges"
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_a_released_model_answers_as_it_did(path, mmap):
+    assert_answers_as_recorded(path, mmap)
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_a_released_model_keeps_ids_of_every_kind_and_trains_on(mmap):
+    path = FIXTURES / "format-1" / "mixed-ids.eges"
     model, expected = EGES.load(path, mmap), json.loads(path.with_suffix(".json").read_text())
     assert dict(model.recommend([1, "007"], 3)) == pytest.approx(dict(expected["recommend"]), rel=1e-4)
     assert dict(model.wv.most_similar("鞋", topn=3)) == pytest.approx(dict(expected["similar"]), rel=1e-4)

@@ -1,0 +1,87 @@
+"""Small models of every kind, and their answers. `python tests/saved_models.py FOLDER` saves both.
+
+Run it once for each new file format, into tests/fixtures/format-N. A released folder never changes.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import planted
+
+from eges_c import EGES, ItemGraph, KeyedVectors, Word2Vec
+
+SESSIONS = planted.sessions(20, 4, 300)
+NEXT_DAY = [*planted.sessions(24, 4, 100, seed=1), ["alone"]]
+# Items 24 to 27 are never clicked.
+SIDE = {
+    item: fields | {"price": 1.5 * item + 0.25} for item, fields in planted.side_info(range(28), 4).items()
+}
+NEWCOMER = {"group": "g1", "tags": ["t1"], "price": 12.5}
+
+
+def models():
+    def eges(sentences=SESSIONS, **options):
+        return EGES(sentences, SIDE, **{"vector_size": 20, "epochs": 5, "workers": 1} | options).train()
+
+    updated = eges().update(NEXT_DAY, {3: NEWCOMER | {"colour": "red"}})
+    updated.remove_items([7])
+    words = Word2Vec(SESSIONS, vector_size=100, min_count=1, workers=1, compute_loss=True, comment="made up")
+    vectors = KeyedVectors(100)
+    vectors.add_vectors([1, 2, "007", "鞋"], np.random.default_rng(0).normal(size=(4, 100)))
+    vectors.set_vecattr(1, "note", {"tags": ["a"]})
+    return {
+        "100-dimensions": eges(vector_size=100),
+        "dot": eges(objective="dot"),
+        "mean": eges(aggregation="mean"),
+        "walks": eges(ItemGraph.from_sessions(SESSIONS).walks(5, 8)),
+        "updated": updated,
+        "word2vec": words,
+        "keyed-vectors": vectors,
+    }
+
+
+def load(path, mmap=False):
+    return {"word2vec": Word2Vec, "keyed-vectors": KeyedVectors}.get(path.stem, EGES).load(path, mmap)
+
+
+def answers(model):
+    """Return what the model says as it is, and after the changes that compute its scores anew."""
+    if isinstance(model, KeyedVectors):
+        return _vector_answers(model) | {"note": model.get_vecattr(1, "note")}
+    model.workers = 1
+    if isinstance(model, Word2Vec):
+        found = _vector_answers(model.wv) | {"predicted": model.predict_output_word([1, 5], 3)}
+        return found | {
+            "loss": model.get_latest_training_loss(),
+            "count": int(model.wv.get_vecattr(1, "count")),
+        }
+    found = {"loaded": _answers(model)}
+    model.add_items({"new": NEWCOMER})
+    found["added"] = _answers(model) | {"new": model.recommend("new", 3)}
+    model.update(planted.sessions(24, 4, 100, seed=2), epochs=1)
+    return found | {"updated": _answers(model)}
+
+
+def _vector_answers(wv):
+    return {"ids": wv.index_to_key, "similar": wv.most_similar(1, topn=3), "vector": wv[2][-4:].tolist()}
+
+
+def _answers(model):
+    return _vector_answers(model.wv) | {
+        "popular": model.recommend([], 3),
+        "after one": model.recommend(1, 3),
+        "after a cold one": model.recommend(25, 3),
+        "after many": model.recommend([*range(8, 20), *range(20, 8, -1), 2], 3, exclude_seen=False),
+        "cold": model.recommend(1, candidates=[24, 25]),
+        "attention": model.attention(5),
+        "inferred": model.infer_vector({"price": 12.5})[-4:].tolist(),
+        "losses": model.losses,
+    }
+
+
+if __name__ == "__main__":
+    for name, made in models().items():
+        made.save(file := Path(sys.argv[1], f"{name}.eges"))
+        file.with_suffix(".json").write_text(json.dumps(answers(load(file))) + "\n")
