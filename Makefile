@@ -2,7 +2,8 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
-BUILD_INPUTS = pyproject.toml setup.py $(wildcard eges_c/*.pyx eges_c/*.pxd eges_c/*.h)
+CYTHON = $(wildcard eges_c/*.pyx eges_c/_native/*.pyx eges_c/_native/*.px[di])
+BUILD_INPUTS = pyproject.toml setup.py $(CYTHON) eges_c/_native/simd.h
 
 .PHONY: demo test lint sanitize plain clean
 
@@ -16,8 +17,9 @@ test: $(VENV)/dev.ready
 lint: $(VENV)/dev.ready
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	PATH='$(abspath $(BIN))':"$$PATH" $(BIN)/cython-lint eges_c/*.pyx eges_c/*.pxd
+	PATH='$(abspath $(BIN))':"$$PATH" $(BIN)/cython-lint $(CYTHON)
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # The next two build a copy of the package under build/, and test that copy.
 BUILD_COPY = $(BIN)/python setup.py -q build --build-base build/$@ --build-lib build/$@/lib
@@ -34,10 +36,10 @@ sanitize: $(VENV)/dev.ready
 # The primitives that a compiler without vector types gets.
 plain: $(VENV)/dev.ready
 	EGES_CFLAGS=-DEGES_PLAIN_C $(BUILD_COPY)
-	$(TEST_COPY) tests/test_train.py tests/test_search.py $(ARGS)
+	$(TEST_COPY) tests/test_train.py tests/vectors/test_search.py $(ARGS)
 
 clean:
-	rm -rf build dist eges_c/*.so $(VENV)/*.ready
+	rm -rf build dist eges_c/*.so eges_c/_native/*.so $(VENV)/*.ready
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("needs Python 3.11 or later: make PYTHON=python3.11")'

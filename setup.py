@@ -8,7 +8,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 PACKAGE = Path("eges_c")
-HEADER = PACKAGE / "_simd.h"
+NATIVE = PACKAGE / "_native"
 # No -ffast-math: linking with it flushes subnormals for the whole process.
 FLAGS = ["-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"]
 EXTRA_FLAGS = os.environ.get("EGES_CFLAGS", "").split()  # Unlike CFLAGS, these come last and so prevail.
@@ -29,17 +29,17 @@ DIRECTIVES = {
 def extensions(suffix: str, flags: list[str]) -> list[Extension]:
     modules = [
         Extension(
-            f"{PACKAGE}.{source.stem}{suffix}",
+            ".".join(source.with_suffix("").parts) + suffix,
             [str(source)],
-            include_dirs=[str(PACKAGE)],
-            depends=[str(HEADER)] if vectorised else [],
+            include_dirs=[str(NATIVE)],
+            depends=[str(NATIVE / "simd.h")],
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             extra_compile_args=FLAGS + flags + EXTRA_FLAGS,
             extra_link_args=EXTRA_FLAGS,
             py_limited_api=True,
         )
-        for source in sorted(PACKAGE.glob("*.pyx"))
-        if (vectorised := "_simd cimport" in source.read_text(encoding="utf-8")) or not suffix
+        for source in sorted(PACKAGE.rglob("*.pyx"))
+        if not suffix or "simd cimport" in source.read_text(encoding="utf-8")
     ]
     return cythonize(modules, build_dir=f"build/cython{suffix}", compiler_directives=DIRECTIVES)
 

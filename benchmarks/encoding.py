@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import compare, in_fresh_process, peak_megabytes, planted_sessions, seconds
-from eges_c import storage
-from eges_c.corpus_sources import as_corpus
-from eges_c.vocabulary import Vocabulary
+from eges_c._util import storage
+from eges_c.data.sentences import as_corpus
+from eges_c.data.vocabulary import Vocabulary
 
 
 def encode(sentences) -> None:

@@ -16,10 +16,9 @@ def main(*sizes: str) -> None:
 def _measure(n_items: int) -> str:
     import pandas as pd
 
-    from eges_c import EGES
-    from eges_c.evaluation import evaluate
+    from eges_c import EGES, evaluate
     from eges_c.report import write_report
-    from eges_c.side_sources import as_side_info
+    from eges_c.tables.side_info import as_side_info
 
     sessions, ids = planted_sessions(n_items, 5 * n_items, 10), np.arange(n_items)
     side = as_side_info(pd.DataFrame({"id": ids, "group": ids % 40, "brand": ids % 4000}))

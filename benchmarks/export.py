@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.harness import compare, in_fresh_process, peak_megabytes, planted_sessions, seconds
 from eges_c import EGES
-from eges_c.search import top_k
+from eges_c.vectors.search import top_k
 
 SAMPLE = 4096
 
@@ -62,10 +62,10 @@ def scores_in(path: Path, keys: list) -> Counter:
 def approximate(source: Path, folder: Path) -> None:
     """Check the file on a sample of its own. Comparing scores lets any of several tied neighbours count."""
     model = EGES.load(source, mmap=True)
-    n_items, ranker = len(model.wv), model.ranker
+    n_items, scorer = len(model.wv), model._snapshot.scorer
     rows = np.random.default_rng(7).choice(n_items, SAMPLE, replace=False).astype(np.int32)
     keys = model.wv.vocabulary.keys(rows)
-    peer = seconds(lambda: top_k(ranker.index, ranker.queries(rows), 50)) * n_items / SAMPLE
+    peer = seconds(lambda: top_k(scorer.index, scorer.queries(rows), 50)) * n_items / SAMPLE
     for by in "recommend", "similarity":
         ours, megabytes, report = in_fresh_process(timed_export, source, folder / "t.parquet", by)
         model.export_neighbors(folder / "exact.parquet", 50, by=by, items=keys, method="exact")
@@ -82,7 +82,7 @@ def filters(source: Path, folder: Path) -> None:
 
     export(items=model.wv.vocabulary.keys([0]))  # imports DuckDB
     plain = export()
-    for field in model.serving.inventory.side.fields:
+    for field in model.catalogue.side.fields:
         for side in "same", "different":
             compare(
                 f"{len(model.wv):,} items, {side}={field.name}", export(**{side: field.name}), plain, "all"

@@ -7,7 +7,7 @@ import gensim
 
 from benchmarks.harness import compare, seconds
 from benchmarks.queries import catalogue
-from eges_c.vectors import KeyedVectors
+from eges_c.vectors.keyed_vectors import KeyedVectors
 
 
 def main(n_vectors: str = "30000", dims: str = "128") -> None:

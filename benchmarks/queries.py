@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from benchmarks.harness import compare, seconds
-from eges_c.search import Index, top_k, top_k_mixed
+from eges_c.vectors.search import Index, top_k, top_k_mixed
 
 
 def catalogue(n_items: int, dims: int) -> np.ndarray:
@@ -23,7 +23,7 @@ def settled(call, repeats: int = 1) -> float:
 
 
 def single(n_items: int, dims: int) -> None:
-    from eges_c.vectors import KeyedVectors
+    from eges_c.vectors.keyed_vectors import KeyedVectors
 
     vectors, repeats = catalogue(n_items, dims), max(9, min(500, 4_000_000 // n_items))
     ours = KeyedVectors(dims)

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import compare, in_fresh_process, peak_megabytes, seconds
-from eges_c.side_sources import as_side_info
 from eges_c.tables.events import read_events
+from eges_c.tables.side_info import as_side_info
 from eges_c.tables.sources import connect
 
 

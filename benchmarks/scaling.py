@@ -17,9 +17,9 @@ import numpy as np
 
 from benchmarks.harness import compare, peak_megabytes, planted_sessions, seconds
 from eges_c import EGES, DivergenceError, distributed, read_events, read_items
-from eges_c.corpus_sources import as_corpus
+from eges_c.data.sentences import as_corpus
 from eges_c.distributed.replica import Changes, Replica
-from eges_c.distributed.simulation import simulated
+from tests.simulation import simulated
 
 CASES = 5000
 

@@ -71,7 +71,7 @@ def walks() -> None:
     graph = ItemGraph.from_sessions(planted_sessions(30_000, 1_000_000, 10))
     for name, q in ("first-order", 1), ("node2vec", 2):
         lazy = graph.walks(num_walks=10, p=1 / q**2, q=q)
-        ratio = our_rate(lazy, repeats=3) / our_rate(EGES(list(lazy))._plan.corpus, repeats=3)
+        ratio = our_rate(lazy, repeats=3) / our_rate(EGES(list(lazy))._training_set.corpus, repeats=3)
         print(f"{name} walks: {ratio:.2f} of the speed from stored sequences")
 
 
@@ -88,8 +88,8 @@ def _footprint(n_items: int) -> str:
     sessions, side = planted_sessions(n_items, 10 * n_items, 10), fields(n_items, [100, 3000, 10_000])
     before, models = peak_megabytes(), []
     spent = seconds(lambda: models.append(EGES(sessions, side, **SETTINGS).train()))
-    serving = models[0].serving
-    vectors = (len(serving.weights.table) + len(serving.vectors)) * 128 * 4
+    snapshot = models[0]._snapshot
+    vectors = (len(snapshot.weights.table) + len(snapshot.vectors)) * 128 * 4
     needed = (vectors + 4 * sessions.size) / 1e6
     return f"{n_items:,} items: {spent:.1f} s, {peak_megabytes() - before:.0f} MB for {needed:.0f} MB of data"
 

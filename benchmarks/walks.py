@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import compare, peak_megabytes, seconds
-from eges_c.graph import ItemGraph
-from eges_c.threads import run_jobs, usable_cores
-from eges_c.walks import Walks
+from eges_c._util.threads import run_jobs, usable_cores
+from eges_c.graph.item_graph import ItemGraph
+from eges_c.graph.walks import Walks
 
 CHUNK = 1 << 16
 LENGTH = 80

@@ -6,183 +6,87 @@ Item v has its own row W0 and a row Ws for each side field s. With logits a_v:
     H_v   = sum_s alpha_s Ws
     L     = -[y log sigmoid(x) + (1 - y) log(1 - sigmoid(x))]
 
-With E = dL/dH_v, dL/dWs = alpha_s E and dL/da_s = alpha_s (Ws - H_v) . E. With g = sigmoid(x) - y:
+Each objective below has its own score x, and so its own E = dL/dH_v, written with g = sigmoid(x) - y.
+Under all of them, dL/dWs = alpha_s E and dL/da_s = alpha_s (Ws - H_v) . E.
 
-    dot       x = H_v . Z_u              E = sum g Z_u, dL/dZ_u = g H_v             plain SGD
-    cosine    x = tau h_v . h_u + b      E = (D - (D . h_v) h_v) / |H_v|            row-wise Adagrad
-              where h = H / |H| and D = sum g tau h_u
-
-CBOW is `dot` with H the mean of the window's rows. A step covers a tile of consecutive tokens that
-share a pool of negatives: gather each H once, score every pair, scatter each E once.
-
-The loops trust their input: weights.py and trainer.py build it.
+A step covers a tile of consecutive events: gather each H once, score every pair, scatter each E once.
+The loops trust the rows and offsets that they are given: `Weights` and `KernelConfig` build them.
 """
 
 cimport cython
-from libc.math cimport sqrtf
+from libc.math cimport INFINITY, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from eges_c._random cimport random_below, random_unit
-from eges_c._simd cimport (
-    PAD, blend, dot, dots, exps, logistic, prefetch, prefetch_to_write, rescale, weighted_sums,
-)
-
-import numpy as np
+from eges_c._native.prefetch cimport prefetch, prefetch_to_write
+from eges_c._native.random cimport random_below, random_unit
+from eges_c._native.simd cimport PAD, blend, dot, dots, exps, logistic, rescale, weighted_sums
 
 ctypedef Py_ssize_t size
 
-cdef enum:
-    LINE = 16  # floats in a cache line
-    ACCUMULATOR = 0  # after a row's vector come its Adagrad accumulator and its logits
-    LOGITS = 1
-    GROUP = 3  # centres or targets that the primitives take at once
-    GAP = GROUP - 1 + 3  # how far a group's common span, in fours, can pass one member's band
-    PLACES = 2048  # for private copies; a row can only be at its index modulo this
-
-cdef float TINY = 1e-20
-cdef uint64_t GOLDEN = 0x9E3779B97F4A7C15  # 2^64 over the golden ratio
-
 ROW_PADDING = PAD
-PRIVATE_PLACES = PLACES
 
-
-cdef void* address(list owner, array):
-    """Return where a contiguous array starts, and keep it alive."""
-    owner.append(array)
-    return <void*><size_t>array.ctypes.data
-
-
-cdef void* scratch(list owner, size n_bytes):
-    """Return zeroed memory that shares no cache line with other threads' data."""
-    return <void*>((<size_t>address(owner, np.zeros(n_bytes + 256, np.uint8)) + 63) & ~<size_t>63)
-
-
-@cython.final
-cdef class Table:
-    """One thread's view of the weights. Threads would fight over the busiest rows, so each has private
-    copies of those, and trades its changes for the others' every few tiles."""
-
-    cdef:
-        list arrays
-        float* shared
-        size stride
-        const int64_t* private  # the busiest first
-        const int64_t* due  # the first due[k] of them are traded every 2^k tiles
-        size n_levels
-        int64_t holders[PLACES]
-        float* copies[PLACES]  # each is followed by its state at the last trade
-
-    def __init__(self, table, private=np.empty(0, np.int64), due=np.zeros(1, np.int64)):
-        cdef size at
-        self.arrays, self.stride, self.n_levels = [], table.shape[1], len(due)
-        self.shared = <float*>address(self.arrays, table)
-        self.private, self.due = <int64_t*>address(self.arrays, private), <int64_t*>address(self.arrays, due)
-        cdef float* room = <float*>scratch(self.arrays, 2 * len(private) * self.stride * sizeof(float))
-        memset(self.holders, -1, sizeof(self.holders))
-        for at in range(len(private)):
-            self.holders[self.private[at] % PLACES] = self.private[at]
-            self.copies[self.private[at] % PLACES] = room + 2 * at * self.stride
-
-    cdef inline float* row(self, size index) noexcept nogil:
-        cdef float* choices[2]  # a branch here would be unpredictable
-        choices[0], choices[1] = self.shared + index * self.stride, self.copies[index & (PLACES - 1)]
-        return choices[self.holders[index & (PLACES - 1)] == index]
-
-    cdef inline void touch(self, size index) noexcept nogil:
-        prefetch_to_write(self.row(index))
-
-    cdef inline void fetch(self, size index) noexcept nogil:
-        cdef size line
-        cdef float* row = self.row(index)
-        for line in range(self.stride // LINE):
-            prefetch_to_write(row + line * LINE)
-
-    cdef void trade(self, size tiles_done) noexcept nogil:
-        """Trade the rows that are due, or for 0 all of them."""
-        cdef size at, column, level = 0
-        cdef float* shared
-        cdef float* copy
-        while level + 1 < self.n_levels and not tiles_done >> level & 1:
-            level += 1
-        for at in range(self.due[level]):
-            shared, copy = self.shared + self.private[at] * self.stride, self.row(self.private[at])
-            for column in range(self.stride):
-                shared[column] += copy[column] - copy[self.stride + column]
-            memcpy(copy, shared, self.stride * sizeof(float))
-            memcpy(copy + self.stride, copy, self.stride * sizeof(float))
+# Included, and not imported, so that the compiler can inline them.
+include "_native/scratch.pxi"
+include "_native/private_rows.pxi"
+include "_native/prefetcher.pxi"
+include "_native/sampler.pxi"
+include "_native/tile.pxi"
 
 
 @cython.final
 cdef class Bags:
-    """A few weighted bags of rows at a time: `add` them, `weigh` all, then `gather` and `scatter` each."""
+    """A few weighted bags of rows at a time: add them, `gather` their sums H, and step along each E.
+
+    Every E points downhill.
+    """
 
     cdef:
-        list arrays
-        Table table
-        size width, first_value, n_fields, largest
-        bint attends, adagrad, windows
-        float* field_logits
-        const int64_t* offsets  # item i has the values codes[offsets[i]:offsets[i + 1]]
-        const int32_t* codes
-        const int32_t* field_of  # counted from 1, as 0 is the item's own row
-        float own_dropout, value_dropout, logit_rate
+        list memory
+        ThreadView view
+        size width, accumulator, logits  # columns of a row
+        size first_value, n_fields, largest
+        bint attends
+        const float* field_logits
+        const int64_t[::1] offsets  # item i has the values codes[offsets[i]:offsets[i + 1]]
+        const int32_t[::1] codes
+        const int32_t[::1] field_of
+        float own_dropout, value_dropout
         uint64_t state
         size count
         size* starts  # bag b has the members from starts[b] to starts[b + 1]
+        # For each member:
         float** rows
-        int32_t* fields
-        float* weights
-        float* shares
+        int32_t* fields  # counted from 1, as 0 is the item's own row
+        float* weights  # in the sum; until `gather`, the logit
+        float* shares  # of its field's weight, or in a window, of the step
         float* products
 
-    def __init__(self, weights, members, Table table=None):
-        self.arrays, self.table, self.width = [], table or Table(weights.table), weights.width
+    def __init__(self, weights, held, ThreadView view=None):
+        self.view = view or ThreadView(weights.table)
+        self.width, self.accumulator, self.logits, _ = weights.layout
         self.first_value, self.n_fields = weights.first_value, len(weights.side.fields)
-        self.attends, self.adagrad = weights.attends, weights.settings.cosine
-        self.field_logits = self.table.row(len(weights.table) - 1) + self.width + LOGITS
-        self.offsets = <int64_t*>address(self.arrays, members.offsets)
-        self.codes = <int32_t*>address(self.arrays, members.codes)
-        self.field_of = <int32_t*>address(self.arrays, weights.field_of)
-        self.largest = 1 + members.longest
+        self.attends, self.field_of = weights.attends, weights.side.field_of
+        self.field_logits = self.view.row(len(weights.table) - 1) + self.logits
+        self.offsets, self.codes = held
+        self.largest = 1 + held.lengths.max(initial=0)
 
     cdef reserve(self, size n_bags, size n_members):
         cdef size member, room = n_bags * n_members + PAD
-        self.starts = <size*>scratch(self.arrays, (n_bags + 1) * sizeof(size))
-        self.rows = <float**>scratch(self.arrays, room * sizeof(float*))
-        self.fields = <int32_t*>scratch(self.arrays, room * sizeof(int32_t))
-        self.weights = <float*>scratch(self.arrays, room * sizeof(float))
-        self.shares = <float*>scratch(self.arrays, room * sizeof(float))
-        self.products = <float*>scratch(self.arrays, room * sizeof(float))
+        self.memory = []
+        self.starts = <size*>scratch(self.memory, (n_bags + 1) * sizeof(size))
+        self.rows = <float**>scratch(self.memory, room * sizeof(float*))
+        self.fields = <int32_t*>scratch(self.memory, room * sizeof(int32_t))
+        self.weights = <float*>scratch(self.memory, room * sizeof(float))
+        self.shares = <float*>scratch(self.memory, room * sizeof(float))
+        self.products = <float*>scratch(self.memory, room * sizeof(float))
         for member in range(room):
-            self.rows[member] = self.table.shared  # `dots` reads a little past a bag's end
-
-    cdef inline void fetch_item(self, size item) noexcept nogil:
-        """Start loading an item. `fetch_codes` and `fetch_values` follow, each once the last has arrived."""
-        self.table.fetch(item)
-        if self.n_fields:
-            prefetch(self.offsets + item)
-
-    cdef inline void fetch_codes(self, size item) noexcept nogil:
-        if self.n_fields:
-            prefetch(self.codes + self.offsets[item])
-
-    cdef inline void touch_values(self, size item) noexcept nogil:
-        cdef size at
-        if self.n_fields:
-            for at in range(self.offsets[item], self.offsets[item + 1]):
-                self.table.touch(self.first_value + self.codes[at])
-
-    cdef inline void fetch_values(self, size item) noexcept nogil:
-        cdef size at
-        if self.n_fields:
-            for at in range(self.offsets[item], self.offsets[item + 1]):
-                self.table.fetch(self.first_value + self.codes[at])
+            self.rows[member] = self.view.shared  # `dots` reads a little past a bag's end
 
     cdef inline void add_item(self, size item, size own) noexcept nogil:
-        """Add an item's own row, unless `own` is -1, and its values. Until `weigh`, weights are logits."""
+        """Add a bag of an item's values and its own row, unless `own` is -1."""
         cdef size member = self.starts[self.count]
-        self.rows[member], self.fields[member], self.shares[member] = self.table.row(max(own, 0)), 0, 1
+        self.rows[member], self.fields[member], self.shares[member] = self.view.row(max(own, 0)), 0, 1
         if self.n_fields:
             member = self.add_values(item, member, own >= 0)
         else:
@@ -193,7 +97,7 @@ cdef class Bags:
 
     cdef inline size add_values(self, size item, size first, bint has_own) noexcept nogil:
         cdef size at = self.offsets[item], stop = self.offsets[item + 1], run, field, member
-        cdef const float* logits = self.rows[first] + self.width + LOGITS
+        cdef const float* logits = self.rows[first] + self.logits
         cdef float logit, share, top, value_dropout = self.value_dropout
         if self.own_dropout and at < stop and random_unit(&self.state) < self.own_dropout:
             has_own, value_dropout = False, 0  # trained as the cold item that it once was
@@ -203,23 +107,36 @@ cdef class Bags:
             field, run = self.field_of[self.codes[at]], at + 1
             while run < stop and self.field_of[self.codes[run]] == field:
                 run += 1
+            field += 1
             logit = self.field_logits[field] + (logits[field] if has_own else 0) if self.attends else 0
             top, share = max(top, logit), <float>1 / (run - at)
             while at < run:
-                self.rows[member] = self.table.row(self.first_value + self.codes[at])
+                self.rows[member] = self.view.row(self.first_value + self.codes[at])
                 self.fields[member], self.weights[member], self.shares[member] = field, logit, share
+                # A value that is dropped is overwritten by the next.
                 member += not value_dropout or random_unit(&self.state) >= value_dropout
                 at += 1
         for at in range(first, member):
-            self.weights[at] -= top
+            self.weights[at] -= top  # so that no exponential overflows
         return member
 
-    cdef inline void weigh(self) noexcept nogil:
-        """Turn the logits of all bags into softmax weights."""
+    cdef inline void add_window(
+        self, const int32_t* items, size start, size centre, size stop, bint mean
+    ) noexcept nogil:
+        """Add a bag of the items around a centre. Such bags have no fields."""
+        cdef size at, member = self.starts[self.count]
+        cdef float part = <float>1 / (stop - start - 1)
+        for at in range(start, stop):
+            self.rows[member] = self.view.row(items[at])
+            # As in word2vec, each row of a mean takes the whole step, and the rows of a sum share it.
+            self.weights[member], self.shares[member] = part if mean else 1, 1 if mean else part
+            member += at != centre
+        self.count += 1
+        self.starts[self.count] = member
+
+    cdef inline void softmax(self) noexcept nogil:
         cdef size bag, member
         cdef float total
-        if not self.n_fields:
-            return
         exps(self.weights, self.starts[self.count], self.weights)
         for bag in range(self.count):
             total = 0
@@ -230,71 +147,67 @@ cdef class Bags:
             for member in range(self.starts[bag], self.starts[bag + 1]):
                 self.weights[member] *= total
 
-    cdef inline void add_window(
-        self, const int32_t* items, size start, size centre, size stop, bint mean
-    ) noexcept nogil:
-        cdef size at, member = self.starts[self.count]
-        cdef float part = <float>1 / (stop - start - 1)
-        for at in range(start, stop):
-            self.rows[member] = self.table.row(items[at])
-            # As in word2vec, each row of a mean takes the whole step, and the rows of a sum share it.
-            self.weights[member], self.shares[member] = part if mean else 1, 1 if mean else part
-            member += at != centre
-        self.count += 1
-        self.starts[self.count] = member
+    cdef void gather(self, float** rooms, float** H) noexcept nogil:
+        """Point each bag's H at its sum, which is written to its room, or else at its only row."""
+        cdef size bag, first, n
+        if self.n_fields:
+            self.softmax()
+        for bag in range(self.count):
+            first, n = self.starts[bag], self.starts[bag + 1] - self.starts[bag]
+            H[bag] = self.rows[first] if n == 1 else rooms[bag]
+            if n != 1:
+                weighted_sums(H + bag, 1, False, self.rows + first, n, self.weights + first, 0, 1, self.width)
 
-    cdef inline float* gather(self, size bag, float* room) noexcept nogil:
-        """Return H, which is either in `room` or a bag's only row."""
-        cdef size first = self.starts[bag], n = self.starts[bag + 1] - first
-        if n == 1:
-            return self.rows[first]
-        weighted_sums(&room, 1, False, self.rows + first, n, self.weights + first, 0, 1, self.width)
-        return room
+    cdef void step_logits(self, float** E, float rate) noexcept nogil:
+        cdef size bag, member, first, stop
+        cdef float along_H
+        cdef float* logits
+        if not self.attends:
+            return
+        for bag in range(self.count):
+            first, stop = self.starts[bag], self.starts[bag + 1]
+            if stop - first == 1 or self.fields[first] != 0:  # nothing to weigh, or no row for logits
+                continue
+            dots(E + bag, 1, self.rows + first, stop - first, self.width, self.products + first, 0)
+            along_H, logits = 0, self.rows[first] + self.logits
+            for member in range(first, stop):
+                along_H += self.weights[member] * self.products[member]
+            for member in range(first, stop):
+                logits[self.fields[member]] += rate * self.weights[member] * (self.products[member] - along_H)
 
-    cdef void scatter(self, float** E, float rate) noexcept nogil:
-        """Step all rows and logits. Each E points downhill, and without Adagrad includes the rate."""
-        cdef size bag, member, width = self.width
-        cdef float power
-        cdef float* steps = self.shares if self.windows else self.weights
-        cdef float* accumulator
-        for bag in range(self.count if self.attends else 0):
-            if self.starts[bag + 1] - self.starts[bag] > 1 and self.fields[self.starts[bag]] == 0:
-                self.step_logits(bag, E[bag], self.logit_rate * rate if self.adagrad else 1)
-        if self.adagrad:
-            for bag in range(self.count):
-                power = dot(E[bag], E[bag], width) / width
-                for member in range(self.starts[bag], self.starts[bag + 1]):
-                    accumulator = self.rows[member] + width + ACCUMULATOR
-                    accumulator[0] += steps[member] * steps[member] * power
-                    self.products[member] = accumulator[0]
-            for member in range(self.starts[self.count]):
-                steps[member] *= rate / sqrtf(self.products[member])
+    cdef void scatter(self, float** E, const float* steps) noexcept nogil:
+        """Move each member's row by its step times its bag's E."""
+        cdef size bag, member
         for bag in range(self.count):
             for member in range(self.starts[bag], self.starts[bag + 1]):
-                blend(self.rows[member], 1, self.rows[member], steps[member], E[bag], width)
+                blend(self.rows[member], 1, self.rows[member], steps[member], E[bag], self.width)
 
-    cdef inline void step_logits(self, size bag, float* E, float rate) noexcept nogil:
-        cdef size member, first = self.starts[bag], stop = self.starts[bag + 1]
-        cdef float along_H = 0
-        cdef float* logits = self.rows[first] + self.width + LOGITS
-        dots(&E, 1, self.rows + first, stop - first, self.width, self.products + first, 0)
-        for member in range(first, stop):
-            along_H += self.weights[member] * self.products[member]
-        for member in range(first, stop):
-            logits[self.fields[member]] += rate * self.weights[member] * (self.products[member] - along_H)
+    cdef void scatter_by_adagrad(self, float** E, float rate) noexcept nogil:
+        """Each row has one accumulator, of its gradients' mean squares."""
+        cdef size bag, member
+        cdef float mean_square
+        cdef float* accumulator
+        for bag in range(self.count):
+            mean_square = dot(E[bag], E[bag], self.width) / self.width
+            for member in range(self.starts[bag], self.starts[bag + 1]):
+                accumulator = self.rows[member] + self.accumulator
+                accumulator[0] += self.weights[member] * self.weights[member] * mean_square
+                self.products[member] = accumulator[0]
+        for member in range(self.starts[self.count]):
+            self.weights[member] *= rate / sqrtf(self.products[member])
+        self.scatter(E, self.weights)
 
     def aggregate(self, const int32_t[::1] own, size start, size stop, float[:, ::1] out, float[::1] norms):
         """Write H and |H| for some items, given each item's own row or -1."""
         cdef size item
         cdef float* H
-        cdef float* room = <float*>scratch(self.arrays, self.width * sizeof(float))
         self.reserve(1, self.largest)
+        cdef float** room = scratch_vectors(self.memory, 1, self.width)
         with nogil:
             for item in range(start, stop):
                 self.count = 0
                 self.add_item(item, own[item])
-                self.weigh()
-                H = self.gather(0, room)
+                self.gather(room, &H)
                 memcpy(&out[item, 0], H, out.shape[1] * sizeof(float))
                 norms[item] = sqrtf(dot(H, H, self.width))
 
@@ -304,377 +217,298 @@ cdef class Bags:
         self.reserve(1, self.largest)
         self.count = 0
         self.add_item(item, own)
-        self.weigh()
+        if self.n_fields:
+            self.softmax()
         alpha = [0.0] * (1 + self.n_fields)
         for member in range(self.starts[1]):
             alpha[self.fields[member]] += self.weights[member]
         return alpha
 
 
-@cython.final
-cdef class Worker:
-    """One thread's training state."""
+cdef class Objective:
+    """One thread's training: it walks a chunk tile by tile, and a subclass takes each step."""
 
     cdef:
-        list arrays
-        Table table
+        list memory
+        ThreadView view
+        Prefetcher prefetcher
+        Sampler sampler
+        Tile tile
         Bags bags
-        size width, first_context, window, tile, pool, n_items
-        bint cosine, cbow, cbow_mean, shrinks
-        float slope, bias, negative_share, most_pairs
-        const float* by_distance
-        const int32_t* item_of  # each token's item, or -1
-        const float* keep  # each token's chance to survive subsampling, or NULL
-        const float* accept  # the alias table of negatives
-        const int32_t* alias
-        # The chunk after subsampling, with the bounds of each position's sequence.
-        size capacity, first, last
-        int32_t* items
-        int32_t* begins
-        int32_t* ends
-        int32_t* reaches  # each tile's window
-        int32_t* pools  # each tile's negatives
-        # The tile: its centres run from a to b, and their windows from low to high.
-        size a, b, low, high, reach
-        const int32_t* negatives
-        float* inverse_norms
-        float* radial
+        size width, capacity
+        const float[::1] by_distance
+        float negative_share  # each negative of the pool stands for so many of a pair's
         float** rooms
-        float** vectors  # each bag's H, or under cosine its h
-        float** gradients
-        float** sources  # each centre's vector
-        float** targets  # the pool, then the positions from `origin` on
-        float** sinks  # where each target's gradient goes
-        size origin, first_source
-        # Each centre has a row of scores against the pool. After all of those, it has a row of the band,
-        # against the positions from `behind` before it to `ahead` after it. Steps are laid out alike.
-        size behind, ahead, band_start, band_step
-        float* scores
-        float* steps
+        float** H
+        float** E
         double loss, mass
 
-    def __init__(self, weights, task):
-        self.arrays = []
-        self.table = Table(weights.table, task.private, task.due)
-        self.bags = Bags(weights, weights.members, self.table)
-        self.bags.own_dropout, self.bags.value_dropout = task.own_dropout, task.value_dropout
-        self.bags.logit_rate, self.bags.windows = task.logit_rate, task.cbow
-        self.width, self.first_context = weights.width, weights.first_context
-        self.cosine, self.cbow, self.cbow_mean = weights.settings.cosine, task.cbow, task.cbow_mean
-        self.window, self.shrinks = len(task.by_distance) - 1, task.shrink_windows
-        self.tile, self.pool, self.n_items = task.tile, task.pool, len(task.accept)
-        self.slope, self.bias, self.negative_share = task.slope, task.bias, task.negative / task.pool
-        self.most_pairs = task.most_pairs
-        self.by_distance = <float*>address(self.arrays, task.by_distance)
-        self.item_of = <int32_t*>address(self.arrays, task.item_of)
-        self.keep = NULL if task.keep is None else <float*>address(self.arrays, task.keep)
-        self.accept = <float*>address(self.arrays, task.accept)
-        self.alias = <int32_t*>address(self.arrays, task.alias)
+    def __init__(self, weights, config):
+        cdef float[:, ::1] table = weights.table  # refuses one that is read-only
+        centres, pool, held = config.shape.centres, config.shape.pool, weights.side.held
+        self.view, self.width = ThreadView(table, config.private, config.due), weights.layout.width
+        self.bags = Bags(weights, held, self.view)
+        self.bags.own_dropout, self.bags.value_dropout = config.loss.own_dropout, config.loss.value_dropout
+        n_rows = (centres + pool) * (1 + self.bags.largest)
+        self.prefetcher = Prefetcher(self.view, held, weights.first_value, n_rows)
+        self.sampler = Sampler(config, weights.settings.shrink_windows)
+        self.tile = Tile(self.prefetcher, self.width, pool)
+        self.by_distance, self.negative_share = config.by_distance, config.negative / pool
 
-    cdef reserve(self, size capacity):
-        """Make room for chunks of this many tokens."""
-        cdef size span = min(2 * self.window, capacity)
-        cdef size slots = self.tile + span + self.pool
-        cdef size edges = self.tile * (self.pool + 2 * span + 1 + GAP) + 4 * PAD
-        cdef size n_bags = slots if self.cosine else self.tile, n_tiles = capacity // self.tile + 2
-        self.capacity = capacity
-        self.bags.reserve(n_bags, span if self.cbow else self.bags.largest)
-        # Fetching looks a tile past the end.
-        self.items = <int32_t*>scratch(self.arrays, (capacity + 2 * slots + PAD) * sizeof(int32_t))
-        self.begins = <int32_t*>scratch(self.arrays, capacity * sizeof(int32_t))
-        self.ends = <int32_t*>scratch(self.arrays, capacity * sizeof(int32_t))
-        self.reaches = <int32_t*>scratch(self.arrays, n_tiles * sizeof(int32_t))
-        self.pools = <int32_t*>scratch(self.arrays, n_tiles * self.pool * sizeof(int32_t))
-        self.inverse_norms = <float*>scratch(self.arrays, n_bags * sizeof(float))
-        self.scores = <float*>scratch(self.arrays, edges * sizeof(float))
-        self.steps = <float*>scratch(self.arrays, edges * sizeof(float))
-        self.radial = <float*>scratch(self.arrays, n_bags * sizeof(float))
-        self.rooms, self.gradients = self.new_rows(n_bags), self.new_rows(n_bags)
-        self.vectors = self.new_rows(n_bags)
-        self.first_source = self.pool if self.cosine else 0
-        self.sources = self.vectors + self.first_source
-        self.targets = self.vectors if self.cosine else self.new_rows(slots)
-        self.sinks = self.gradients if self.cosine else self.targets
-
-    cdef float** new_rows(self, size count):
-        """Return some rows, and a few more because `dots` reads past a list's end."""
-        cdef size at
-        cdef float** rows = <float**>scratch(self.arrays, (count + PAD) * sizeof(float*))
-        cdef float* room = <float*>scratch(self.arrays, (count + PAD) * self.width * sizeof(float))
-        for at in range(count + PAD):
-            rows[at] = room + at * self.width
-        return rows
+    cdef reserve(self, size n_targets, size span):
+        """Make room for a tile with so many targets, whose windows each span so many positions."""
+        self.memory = []
+        self.rooms = scratch_vectors(self.memory, n_targets, self.width)
+        self.H = scratch_vectors(self.memory, n_targets, self.width)
+        self.E = scratch_vectors(self.memory, n_targets, self.width)
+        self.bags.reserve(n_targets, self.bags.largest)
 
     def train(self, chunk, float start_rate, float end_rate, uint64_t seed, uint64_t first_draw):
         """Train on one chunk. Return its summed loss, and the summed weight of its positive pairs."""
         cdef const int32_t[::1] tokens = chunk.tokens
         cdef const int64_t[::1] offsets = chunk.offsets
-        cdef size index, n_tiles, first = chunk.first, last = chunk.last
+        cdef size index, span, first = chunk.first, last = chunk.last
         if tokens.shape[0] >= self.capacity:
-            self.reserve(2 * tokens.shape[0] + 1)
+            self.capacity = 2 * tokens.shape[0] + 1
+            span = min(2 * self.sampler.window, self.capacity)
+            self.sampler.reserve(self.capacity)
+            self.tile.reserve(self.sampler.centres, span)
+            self.reserve(self.sampler.pool + self.sampler.centres + span, span)
         with nogil:
-            self.subsample(tokens, offsets, first, last, &seed)
-            n_tiles = (self.last - self.first + self.tile - 1) // self.tile
-            self.draw(n_tiles, first_draw, &seed)
-            self.table.trade(0)
+            self.sampler.subsample(tokens, offsets, first, last, &seed)
+            self.sampler.draw(first_draw, &seed)
+            self.view.synchronise(0)
             self.bags.state, self.loss, self.mass = seed, 0, 0
-            for index in range(n_tiles):
-                self.a = self.first + index * self.tile
-                self.b = min(self.a + self.tile, self.last)
-                self.reach, self.negatives = self.reaches[index], self.pools + index * self.pool
-                self.low, self.high = self.window_start(self.a), self.window_stop(self.b - 1)
-                self.reach = min(self.reach, self.high - self.low)
-                self.step(start_rate + (end_rate - start_rate) * index / n_tiles)
-                self.table.trade(index + 1)
-            self.table.trade(0)
+            for index in range(self.sampler.n_tiles):
+                self.tile.move_to(self.sampler, index)
+                self.prefetcher.clear()
+                self.announce(self.tile.items + self.tile.high, self.tile.negatives + self.tile.pool)
+                self.prefetcher.spread_over(self.tile.n_advances())
+                self.bags.count = 0
+                self.step(start_rate + (end_rate - start_rate) * index / self.sampler.n_tiles)
+                self.view.synchronise(index + 1)
+            self.view.synchronise(0)
         return self.loss, self.mass
 
-    cdef void subsample(
-        self, const int32_t[::1] tokens, const int64_t[::1] offsets, size first, size last, uint64_t* state
-    ) noexcept nogil:
-        """Keep the tokens that train, in the sequences that keep a pair."""
-        cdef size sequence, at, begin, n = 0
-        cdef int32_t item
-        cdef bint kept
-        self.first = self.last = 0
-        for sequence in range(offsets.shape[0] - 1):
-            begin = n
-            for at in range(offsets[sequence], offsets[sequence + 1]):
-                item = self.item_of[tokens[at]]
-                self.items[n], kept = max(item, 0), item >= 0
-                if self.keep:
-                    kept &= random_unit(state) < self.keep[tokens[at]]
-                n += kept
-                if at < first:
-                    self.first = n
-                if at < last:
-                    self.last = n
-            if n - begin < 2:
-                n = begin
-                self.first, self.last = min(self.first, n), min(self.last, n)
-            for at in range(begin, n):
-                self.begins[at], self.ends[at] = begin, n
-
-    cdef void draw(self, size n_tiles, uint64_t first_draw, uint64_t* state) noexcept nogil:
-        """Draw for all tiles at once, so that the cache misses overlap.
-
-        Negatives follow the golden-ratio sequence through the alias table. An item then comes up at even
-        intervals, not in random bunches, which matters because each draw is felt by a whole tile.
-        """
-        cdef size at
-        cdef uint64_t point
-        cdef int32_t item, other
-        for at in range(n_tiles):
-            self.reaches[at] = 1 + random_below(state, self.window) if self.shrinks else self.window
-        for at in range(n_tiles * self.pool):
-            point = ((first_draw + at) * GOLDEN >> 32) * self.n_items
-            item, other = point >> 32, self.alias[point >> 32]
-            self.pools[at] = item if <uint32_t>point < self.accept[item] * 4294967296.0 else other
-
-    cdef inline size window_start(self, size centre) noexcept nogil:
-        return max(centre - self.reach, self.begins[centre])
-
-    cdef inline size window_stop(self, size centre) noexcept nogil:
-        return min(centre + self.reach + 1, self.ends[centre])
-
-    cdef inline size band_first(self, size centre) noexcept nogil:
-        """Return the first position that a centre scores. A cosine's earlier end scores it for both."""
-        return max(centre - self.behind, self.begins[centre])
-
-    cdef inline size band_stop(self, size centre) noexcept nogil:
-        return min(centre + self.ahead + 1, self.ends[centre])
-
-    cdef inline size band_place(self, size centre, size other) noexcept nogil:
-        return self.band_start + centre * self.band_step + other
+    cdef void announce(self, const int32_t* items, const int32_t* negatives) noexcept nogil:
+        """Tell the prefetcher which rows the next tile will use, given its items and negatives."""
 
     cdef void step(self, float rate) noexcept nogil:
-        self.behind = 0 if self.cbow else -1 if self.cosine else self.reach
-        self.ahead = 0 if self.cbow else self.reach
-        self.origin = self.a if self.cosine or self.cbow else self.low
-        self.band_step = self.behind + self.ahead + GAP
-        self.band_start = (self.b - self.a) * self.pool + GAP + self.behind - self.a * (self.band_step + 1)
-        self.gather()
-        self.touch_next()
-        rate *= self.weigh_pairs()
-        self.spare_contexts()
-        self.score(rate)
-        self.send_to_centres()
-        self.send_to_targets()
-        self.scatter(rate)
+        """Take one gradient step for the tile."""
 
-    cdef void gather(self) noexcept nogil:
-        cdef size at, item
-        self.bags.count = 0
-        for at in range(self.pool + self.band_stop(self.b - 1) - self.origin):
-            item = self.negatives[at] if at < self.pool else self.items[self.origin + at - self.pool]
-            if self.cosine:
-                self.bags.add_item(item, item)
-            else:
-                self.targets[at] = self.table.row(self.first_context + item)
-        for at in range(self.a, self.a if self.cosine else self.b):
-            if self.cbow:
-                self.bags.add_window(
-                    self.items, self.window_start(at), at, self.window_stop(at), self.cbow_mean
-                )
-            else:
-                self.bags.add_item(self.items[at], self.items[at])
-        self.bags.weigh()
-        for at in range(self.bags.count):
-            self.vectors[at] = self.bags.gather(at, self.rooms[at])
-        if self.cosine:
-            for at in range(self.bags.count):
-                self.inverse_norms[at] = dot(self.vectors[at], self.vectors[at], self.width)
-            for at in range(self.bags.count):
-                self.inverse_norms[at] = 1 / sqrtf(self.inverse_norms[at] + TINY)
-            for at in range(self.bags.count):
-                rescale(self.rooms[at], self.inverse_norms[at], self.vectors[at], self.width)
-                self.vectors[at] = self.rooms[at]
+    cdef float clash(self, size centre, size other) noexcept nogil:
+        """Return the weight of the centre's pairs for which the item at `other` is no true negative."""
+
+    cdef inline void weigh_pool(self, size centre, float mass) noexcept nogil:
+        """Give the pool the weight that the negatives of a centre's pairs would have, negated."""
+        cdef size column
+        cdef float* steps = self.tile.steps + self.tile.pool_place(centre, 0)
+        cdef float weight = -mass * self.negative_share
+        for column in range(self.tile.pool):
+            steps[column] = weight
+
+    cdef void spare_clashes(self) noexcept nogil:
+        """As word2vec does, let no pair take its own target for a negative."""
+        cdef size column, other, centre, low = self.tile.low, high = self.tile.high
+        cdef const int32_t* items = self.tile.items
+        cdef int32_t negative, found
+        cdef float* step
+        for column in range(self.tile.pool):
+            negative, found = self.tile.negatives[column], 0
+            for other in range((high - low + PAD - 1) & -PAD):  # clashes are rare; whole vectors are quick
+                found |= items[low + other] == negative
+            if not found:
+                continue
+            for other in range(low, high):
+                if items[other] != negative:
+                    continue
+                for centre in range(
+                    max(self.tile.window_start(other), self.tile.start),
+                    min(self.tile.window_stop(other), self.tile.stop),
+                ):
+                    step = self.tile.steps + self.tile.pool_place(centre, column)
+                    step[0] = min(step[0] + self.clash(centre, other) * self.negative_share, 0)
+
+
+cdef class Dot(Objective):
+    """x = H_v . Z_u, with a context row Z for each item. E = sum g Z_u and dL/dZ_u = g H_v, by plain SGD."""
+
+    cdef:
+        size first_context
+        float most_pairs
+        float** Z
+
+    def __init__(self, weights, config):
+        super().__init__(weights, config)
+        self.first_context, self.most_pairs = weights.first_context, config.shape.most_pairs
+
+    cdef reserve(self, size n_targets, size span):
+        Objective.reserve(self, n_targets, span)
+        self.Z = scratch_vectors(self.memory, n_targets, self.width)
+
+    cdef void announce(self, const int32_t* items, const int32_t* negatives) noexcept nogil:
+        self.prefetcher.add_bags(items, self.sampler.centres)
+        self.prefetcher.add_rows(self.first_context, items, self.sampler.centres)
+        self.prefetcher.add_rows(self.first_context, negatives, self.sampler.pool)
+
+    cdef void step(self, float rate) noexcept nogil:
+        cdef size centre, other
+        cdef float mass, total = 0, heaviest = self.most_pairs
+        cdef float* steps
+        self.tile.lay_out(self.tile.reach, self.tile.reach)
+        for centre in range(self.tile.start, self.tile.stop):
+            self.bags.add_item(self.tile.items[centre], self.tile.items[centre])
+            mass, steps = 0, self.tile.steps + self.tile.band_place(centre, 0)
+            for other in range(self.tile.band_first(centre), self.tile.band_stop(centre)):
+                steps[other] = self.by_distance[max(centre - other, other - centre)]
+                mass += steps[other]
+            self.weigh_pool(centre, mass)
+            total, heaviest = total + mass, max(heaviest, mass)
+        self.mass += total
+        # A centre steps for all of its pairs at once, which is safe only for so many.
+        self.step_contexts(rate * (self.most_pairs / heaviest))
+        self.bags.step_logits(self.E, 1)
+        self.bags.scatter(self.E, self.bags.weights)
+
+    cdef void step_contexts(self, float rate) noexcept nogil:
+        """Score the bags against the contexts, and move those. Each bag's E is left, times the rate."""
+        cdef size at
+        for at in range(self.tile.pool):
+            self.Z[at] = self.view.row(self.first_context + self.tile.negatives[at])
+        for at in range(self.tile.origin, self.tile.end):
+            self.Z[self.tile.target_place(at)] = self.view.row(self.first_context + self.tile.items[at])
+        self.bags.gather(self.rooms, self.H)
+        self.spare_clashes()
+        self.loss += self.tile.score(self.H, self.Z, 1, 0, rate)
+        self.tile.send_to_sources(self.Z, self.E)  # before Z changes
+        self.tile.send_to_pool(self.H, self.Z, True)
+        self.tile.send_to_band(self.H, self.Z)
+
+    cdef float clash(self, size centre, size other) noexcept nogil:
+        return self.by_distance[max(centre - other, other - centre)]
+
+
+@cython.final
+cdef class Cbow(Dot):
+    """`Dot` with one pair for each centre: H is the mean or sum of its window's rows, and Z is its own."""
+
+    cdef bint mean
+
+    def __init__(self, weights, config):
+        super().__init__(weights, config)
+        self.mean = weights.settings.cbow == "mean"
+
+    cdef reserve(self, size n_targets, size span):
+        Dot.reserve(self, n_targets, span)
+        self.bags.reserve(self.sampler.centres, span)
+
+    cdef void step(self, float rate) noexcept nogil:
+        cdef size centre, start, stop
+        self.tile.lay_out(0, 0)
+        for centre in range(self.tile.start, self.tile.stop):
+            start, stop = self.tile.window_start(centre), self.tile.window_stop(centre)
+            self.bags.add_window(self.tile.items, start, centre, stop, self.mean)
+            self.tile.steps[self.tile.band_place(centre, centre)] = 1
+            self.weigh_pool(centre, 1)
+        self.mass += self.bags.count
+        self.step_contexts(rate)
+        self.bags.scatter(self.E, self.bags.shares)
+
+    cdef float clash(self, size centre, size other) noexcept nogil:
+        return centre == other
+
+
+@cython.final
+cdef class Cosine(Objective):
+    """x = tau h_v . h_u + b, where h = H / |H| at both ends. The steps are Adagrad's.
+
+    With D = sum g tau h_u, E = (D - (D . h_v) h_v) / |H_v|: the part of D that turns h.
+    """
+
+    cdef:
+        float tau, bias, logit_rate
+        float* inverse_norms
+        float* along_h
+
+    def __init__(self, weights, config):
+        super().__init__(weights, config)
+        self.tau, self.bias, self.logit_rate = config.loss.slope, config.loss.bias, config.loss.logit_rate
+
+    cdef reserve(self, size n_targets, size span):
+        Objective.reserve(self, n_targets, span)
+        self.inverse_norms = <float*>scratch(self.memory, n_targets * sizeof(float))
+        self.along_h = <float*>scratch(self.memory, n_targets * sizeof(float))
+
+    cdef void announce(self, const int32_t* items, const int32_t* negatives) noexcept nogil:
+        self.prefetcher.add_bags(items, self.sampler.centres)
+        self.prefetcher.add_bags(negatives, self.sampler.pool)
+
+    cdef void step(self, float rate) noexcept nogil:
+        cdef size at, pool = self.tile.pool
+        cdef float** h = self.rooms  # one for each target; the centres' follow the pool's
+        cdef float** D = self.E
+        # cos(a, b) = cos(b, a), so each pair is scored once, from its earlier position.
+        self.tile.lay_out(-1, self.tile.reach)
+        for at in range(pool):
+            self.bags.add_item(self.tile.negatives[at], self.tile.negatives[at])
+        for at in range(self.tile.origin, self.tile.end):
+            self.bags.add_item(self.tile.items[at], self.tile.items[at])
+        self.bags.gather(self.rooms, self.H)
+        self.normalise(h)
+        self.weigh_pairs()
+        self.spare_clashes()
+        self.loss += self.tile.score(h + pool, h, self.tau, self.bias, self.tau)
+        self.tile.send_to_sources(h, D + pool)
+        self.tile.send_to_pool(h + pool, D, False)
+        for at in range(self.tile.stop, self.tile.end):  # these positions are targets only
+            memset(D[self.tile.target_place(at)], 0, self.width * sizeof(float))
+        self.tile.send_to_band(h + pool, D)
+        self.project(D, h)
+        self.bags.step_logits(self.E, self.logit_rate * rate)
+        self.bags.scatter_by_adagrad(self.E, rate)
+
+    # The next two go over the bags in several passes, so that one bag's sums need not wait for another's.
+
+    cdef void normalise(self, float** h) noexcept nogil:
+        cdef size bag
+        for bag in range(self.bags.count):
+            self.inverse_norms[bag] = dot(self.H[bag], self.H[bag], self.width)
+        for bag in range(self.bags.count):
+            self.inverse_norms[bag] = 1 / sqrtf(self.inverse_norms[bag] + <float>1e-20)
+        for bag in range(self.bags.count):
+            rescale(h[bag], self.inverse_norms[bag], self.H[bag], self.width)
+
+    cdef void project(self, float** D, float** h) noexcept nogil:
+        """Turn each D into E."""
+        cdef size bag
+        cdef float inverse
+        for bag in range(self.bags.count):
+            self.along_h[bag] = dot(D[bag], h[bag], self.width)
+        for bag in range(self.bags.count):
+            inverse = self.inverse_norms[bag]
+            blend(D[bag], inverse, D[bag], -inverse * self.along_h[bag], h[bag], self.width)
+
+    cdef void weigh_pairs(self) noexcept nogil:
+        cdef size centre, other
+        cdef float weight, mass, total = 0
+        cdef float* steps
+        for centre in range(self.tile.start, self.tile.stop):
+            mass, steps = 0, self.tile.steps + self.tile.band_place(centre, 0)
+            for other in range(self.tile.band_first(centre), self.tile.band_stop(centre)):
+                weight = self.pair_weight(centre, other)
+                steps[other] = 2 * weight  # for both directions
+                mass += weight
+            # Earlier positions score their pairs with this centre, but its negatives for them are its own.
+            for other in range(self.tile.window_start(centre), centre):
+                mass += self.pair_weight(centre, other)
+            self.weigh_pool(centre, mass)
+            total += mass
+        self.mass += total
 
     cdef inline float pair_weight(self, size centre, size other) noexcept nogil:
-        if self.cbow:
-            return centre == other
-        if self.cosine and self.items[centre] == self.items[other]:
+        if self.tile.items[centre] == self.tile.items[other]:  # a cosine of 1 teaches nothing
             return 0
         return self.by_distance[max(centre - other, other - centre)]
 
-    cdef float weigh_pairs(self) noexcept nogil:
-        """Give each positive pair its weight, and each negative its share of its centre's pairs, negated.
-
-        Returns the share of the rate that is safe: a centre steps for all of its pairs at once.
-        """
-        cdef size centre, other, pool = self.pool, b = self.b
-        cdef float weight, mass, total = 0, heaviest = self.most_pairs, ends = 2 if self.cosine else 1
-        cdef float* steps
-        memset(self.steps, 0, (self.band_place(b, b - self.behind) + PAD) * sizeof(float))
-        for centre in range(self.a, b):
-            mass, steps = 0, self.steps + self.band_place(centre, 0)
-            for other in range(self.band_first(centre), self.band_stop(centre)):
-                weight = self.pair_weight(centre, other)
-                steps[other] = ends * weight
-                mass += weight
-            for other in range(self.window_start(centre) if self.cosine else centre, centre):
-                mass += self.pair_weight(centre, other)
-            weight, steps = -mass * self.negative_share, self.steps + (centre - self.a) * pool
-            for other in range(pool):
-                steps[other] = weight
-            total, heaviest = total + mass, max(heaviest, mass)
-        self.mass += total
-        return self.most_pairs / heaviest
-
-    cdef void spare_contexts(self) noexcept nogil:
-        """Take back the weight of negatives that are a pair's own context, or an item against itself."""
-        cdef size column, other, centre, first, stop
-        cdef int32_t negative, clashes
-        cdef float* step
-        for column in range(self.pool):
-            negative, clashes = self.negatives[column], 0
-            for other in range((self.high - self.low + PAD - 1) & -PAD):  # whole vectors are quicker
-                clashes |= self.items[self.low + other] == negative
-            for other in range(self.low, self.high if clashes else 0):
-                if self.items[other] != negative:
-                    continue
-                first, stop = max(self.window_start(other), self.a), min(self.window_stop(other), self.b)
-                for centre in range(first, stop):
-                    step = &self.steps[(centre - self.a) * self.pool + column]
-                    step[0] = min(step[0] + self.pair_weight(centre, other) * self.negative_share, 0)
-                    if self.cosine and centre == other:
-                        step[0] = 0
-
-    # The loops below also start loading the next tile, a little at a time, so that arithmetic hides the wait.
-
-    cdef void touch_next(self) noexcept nogil:
-        """Ask for one line of each row first: address translations overlap only when they come together."""
-        cdef size at, item
-        for at in range(-self.pool, self.tile):
-            item = self.negatives[2 * self.pool + at] if at < 0 else self.items[self.high + at]
-            self.table.touch(item)
-            if not self.cosine:
-                self.table.touch(self.first_context + item)
-
-    cdef void score(self, float rate) noexcept nogil:
-        """Turn each pair's weight into its step: -g times the rate, or under Adagrad -g tau."""
-        cdef size at = 0, n, first, stop, pool = self.pool
-        while at < self.b - self.a:
-            n = min(GROUP, self.b - self.a - at)
-            first, stop = self.band_first(self.a + at), self.band_stop(self.a + at + n - 1)
-            self.bags.fetch_item(self.items[self.high + at])
-            dots(self.sources + at, n, self.targets, pool, self.width, self.scores + at * pool, pool)
-            self.bags.fetch_item(self.items[self.high + at + 1])
-            dots(
-                self.sources + at, n, self.targets + pool + first - self.origin, stop - first, self.width,
-                self.scores + self.band_place(self.a + at, first), self.band_step,
-            )
-            self.bags.fetch_item(self.items[self.high + at + 2])
-            at += GROUP
-        self.loss += logistic(
-            self.scores, self.steps, self.band_place(self.b, self.b - self.behind),
-            self.slope, self.bias, self.slope if self.cosine else rate,
-        )
-
-    cdef inline void fetch_second(self, size at) noexcept nogil:
-        self.bags.fetch_codes(self.items[self.high + at])
-        if not self.cosine:
-            self.table.fetch(self.first_context + self.items[self.high + at])
-        elif at < self.pool:
-            self.bags.fetch_item(self.negatives[self.pool + at])
-
-    cdef void send_to_centres(self) noexcept nogil:
-        """This comes first, because under `dot` the targets change in place."""
-        cdef size at = 0, n, first, stop, pool = self.pool
-        cdef float** gradients = self.gradients + self.first_source
-        while at < self.b - self.a:
-            n = min(GROUP, self.b - self.a - at)
-            first, stop = self.band_first(self.a + at), self.band_stop(self.a + at + n - 1)
-            self.fetch_second(at)
-            weighted_sums(
-                gradients + at, n, False, self.targets, pool, self.steps + at * pool, pool, 1, self.width
-            )
-            self.fetch_second(at + 1)
-            weighted_sums(
-                gradients + at, n, True, self.targets + pool + first - self.origin, stop - first,
-                self.steps + self.band_place(self.a + at, first), self.band_step, 1, self.width,
-            )
-            self.fetch_second(at + 2)
-            at += GROUP
-
-    cdef void send_to_targets(self) noexcept nogil:
-        cdef size at, other = self.origin, n, first, stop, pool = self.pool, end = self.band_stop(self.b - 1)
-        for at in range(pool):
-            if self.cosine:
-                self.bags.fetch_codes(self.negatives[pool + at])
-            else:
-                self.table.fetch(self.first_context + self.negatives[pool + at])
-            if at % GROUP == 0:
-                weighted_sums(
-                    self.sinks + at, min(GROUP, pool - at), not self.cosine, self.sources, self.b - self.a,
-                    self.steps + at, 1, pool, self.width,
-                )
-        for at in range(self.b, end if self.cosine else 0):
-            memset(self.sinks[pool + at - self.origin], 0, self.width * sizeof(float))
-        for at in range(self.tile):
-            self.bags.touch_values(self.items[self.high + at])
-        while other < end:
-            n = min(GROUP, end - other)
-            first = max(other - self.ahead, self.begins[other], self.a)
-            stop = min(other + n + self.behind, self.ends[other + n - 1], self.b)
-            for at in range(GROUP):
-                self.bags.fetch_values(self.items[self.high + other - self.origin + at])
-            weighted_sums(
-                self.sinks + pool + other - self.origin, n, True, self.sources + first - self.a, stop - first,
-                self.steps + self.band_place(first, other), 1, self.band_step, self.width,
-            )
-            other += GROUP
-
-    cdef void scatter(self, float rate) noexcept nogil:
-        cdef size bag
-        cdef float inverse
-        cdef float* D
-        if self.cosine:
-            for bag in range(self.bags.count):
-                self.radial[bag] = dot(self.gradients[bag], self.vectors[bag], self.width)
-            for bag in range(self.bags.count):
-                if bag < self.pool:
-                    self.bags.fetch_values(self.negatives[self.pool + bag])
-                D, inverse = self.gradients[bag], self.inverse_norms[bag]
-                blend(D, inverse, D, -inverse * self.radial[bag], self.vectors[bag], self.width)
-        self.bags.scatter(self.gradients, rate)
+    cdef float clash(self, size centre, size other) noexcept nogil:
+        return INFINITY if centre == other else self.pair_weight(centre, other)  # no item repels itself

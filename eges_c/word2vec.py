@@ -8,25 +8,26 @@ from typing import Any, Self
 
 import numpy as np
 
-from eges_c import storage
-from eges_c.arrays import Doubles, Floats, Rows
-from eges_c.atomic import PathLike
-from eges_c.corpus import Corpus, rank_rows
-from eges_c.corpus_sources import Sentences, as_corpus
-from eges_c.epochs import Position, checked_callbacks, notify, run_epochs
-from eges_c.line_sentence import LineSentence as LineSentence
-from eges_c.memory import require_memory
-from eges_c.search import Index, all_scores, top_k
-from eges_c.settings import Settings, whole_number, worker_count
-from eges_c.side_info import SideInfo
-from eges_c.trainer import DivergenceError, Trainer
-from eges_c.vector_files import maps_file, plain
-from eges_c.vectors import KeyedVectors, Ranking
-from eges_c.vocabulary import Key, Vocabulary
-from eges_c.weights import Weights
-
-TrimRule = Callable[[Any, int, int], int | None]
-RULE_DEFAULT, RULE_DISCARD, RULE_KEEP = range(3)  # gensim's values
+from eges_c._util import storage
+from eges_c._util.arrays import Doubles, Floats, Rows
+from eges_c._util.atomic import PathLike
+from eges_c._util.checks import worker_count
+from eges_c._util.memory import require_memory
+from eges_c.data.corpus import Corpus, rank_rows
+from eges_c.data.line_sentence import LineSentence as LineSentence
+from eges_c.data.sentences import Sentences, as_corpus
+from eges_c.data.side_info import SideInfo
+from eges_c.data.vocabulary import Key, Ranking, Vocabulary
+from eges_c.data.weights import Weights
+from eges_c.errors import DivergenceError, NothingToLearnError
+from eges_c.settings import Settings
+from eges_c.training.checkpoint import Position
+from eges_c.training.epochs import checked_callbacks, notify, run_epochs
+from eges_c.training.trainer import Trainer
+from eges_c.training.word_choice import RULE_DISCARD, TrimRule, apply_rules, choose_words, effective_min_count
+from eges_c.vectors.keyed_vectors import KeyedVectors
+from eges_c.vectors.search import Index, all_scores, top_k
+from eges_c.vectors.vector_files import as_python, maps_file
 
 KIND = "Word2Vec"
 ENGINE_SETTINGS = (
@@ -49,10 +50,6 @@ UNSUPPORTED: dict[str, tuple[Any, str]] = {
 }
 
 
-class NothingToLearnError(ValueError, RuntimeError):
-    """There is no vocabulary, or no pair of words. It is a RuntimeError too, because gensim's is."""
-
-
 def _refuse(**arguments: Any) -> None:
     for name, value in arguments.items():
         accepted, remedy = UNSUPPORTED[name]
@@ -62,7 +59,7 @@ def _refuse(**arguments: Any) -> None:
 
 def _weights(vocabulary: Vocabulary, settings: Settings) -> Weights:
     weights = Weights(SideInfo.empty().select(vocabulary), settings)
-    require_memory({"the weights": 4 * math.prod(weights.shape)})
+    require_memory({"the weights": weights.n_bytes})
     return weights
 
 
@@ -143,23 +140,23 @@ class Word2Vec:
 
     def _settings(self, **changes: Any) -> Settings:
         """Check the attributes, which a script may change between calls."""
-        window_as = None if self.sg else "mean" if self.cbow_mean else "sum"
+        cbow = None if self.sg else "mean" if self.cbow_mean else "sum"
         values = {name: getattr(self, name) for name in ENGINE_SETTINGS} | changes
-        return Settings(**values, objective="dot", window_as=window_as)
+        return Settings(**values, objective="dot", cbow=cbow)
 
-    def _corpus(self, sentences: Sentences | Corpus | None, corpus_file: PathLike | None) -> Corpus:
+    def _corpus(self, sentences: Sentences | None, corpus_file: PathLike | None) -> Corpus:
         source = corpus_file if sentences is None else sentences
         if source is None or (sentences is not None and corpus_file is not None):
             raise TypeError("give either sentences or corpus_file")
         if self._consumed and self._consumed[0] is source:
             return self._consumed[1]
-        corpus = source if isinstance(source, Corpus) else as_corpus(source)
+        corpus = as_corpus(source)
         self._consumed = (source, corpus) if isinstance(source, Iterator) else None  # it cannot be read again
         return corpus
 
     def build_vocab(
         self,
-        corpus_iterable: Sentences | Corpus | None = None,
+        corpus_iterable: Sentences | None = None,
         corpus_file: PathLike | None = None,
         update: bool = False,
         progress_per: int = 10_000,
@@ -169,17 +166,10 @@ class Word2Vec:
         """Choose the words to train and give them starting vectors; with `update`, add to those known."""
         corpus = self._corpus(corpus_iterable, corpus_file)
         words, counts = corpus.vocabulary, corpus.counts
-        verdicts = self._verdicts(words, counts, trim_rule)
-        keep = verdicts != RULE_DISCARD
-        if update:
-            keep |= self.wv.vocabulary.rows(words) >= 0
-        paired = corpus.paired(keep)
-        # Where no word has company, this is a list of words, and the text to train on is yet to come.
-        alone = (verdicts == RULE_DEFAULT) & ~paired & paired.any()
-        if update:
-            alone &= self.wv.vocabulary.rows(words) < 0
+        known = (self.wv.vocabulary if update else Vocabulary()).rows(words) >= 0
+        keep, alone = choose_words(corpus, self._rules(words, counts, trim_rule), known)
         order = corpus.ranked() if self.sorted_vocab else np.arange(len(words), dtype=np.int32)
-        self._admit(words, counts, order[(keep & ~alone)[order]], update, keep_raw_vocab)
+        self._admit(words, counts, order[keep[order]], update, keep_raw_vocab)
         self.unpaired = words.keys(np.flatnonzero(alone))
         self.corpus_count, self.corpus_total_words = len(corpus), corpus.n_tokens
 
@@ -193,27 +183,15 @@ class Word2Vec:
     ) -> None:
         """Do what `build_vocab` does, from each word's count."""
         words, counts = Vocabulary(list(word_freq)), np.array(list(word_freq.values()), float)
-        kept = np.flatnonzero(self._verdicts(words, counts, trim_rule) != RULE_DISCARD).astype(np.int32)
+        kept = np.flatnonzero(self._rules(words, counts, trim_rule) != RULE_DISCARD).astype(np.int32)
         self._admit(
             words, counts, rank_rows(counts, kept) if self.sorted_vocab else kept, update, keep_raw_vocab
         )
         self.corpus_count = corpus_count or 0
 
-    def _verdicts(self, words: Vocabulary, counts: Doubles, trim_rule: TrimRule | None) -> Rows:
-        """Return a rule for each word, where RULE_DEFAULT is left only to those frequent enough."""
-        least = self.min_count
-        if self.max_final_vocab is not None and whole_number(
-            "max_final_vocab", self.max_final_vocab, 1
-        ) < len(words):
-            least = max(least, int(np.sort(counts)[-1 - self.max_final_vocab]) + 1)
-        self.effective_min_count = least
-        verdicts = np.zeros(len(words), np.int32)
-        if rule := trim_rule or self._trim_rule:
-            verdicts[:] = [
-                rule(word, int(n), least) or RULE_DEFAULT for word, n in zip(words, counts, strict=True)
-            ]
-        verdicts[(counts < least) & (verdicts != RULE_KEEP)] = RULE_DISCARD
-        return verdicts
+    def _rules(self, words: Vocabulary, counts: Doubles, trim_rule: TrimRule | None) -> Rows:
+        self.effective_min_count = effective_min_count(counts, self.min_count, self.max_final_vocab)
+        return apply_rules(words, counts, self.effective_min_count, trim_rule or self._trim_rule)
 
     def _admit(self, words: Vocabulary, counts: Doubles, kept: Rows, update: bool, keep_raw: bool) -> None:
         if update and not len(self.wv):
@@ -250,7 +228,7 @@ class Word2Vec:
 
     def train(
         self,
-        corpus_iterable: Sentences | Corpus | None = None,
+        corpus_iterable: Sentences | None = None,
         corpus_file: PathLike | None = None,
         total_examples: int | None = None,
         total_words: int | None = None,
@@ -291,24 +269,21 @@ class Word2Vec:
         self.compute_loss = self.compute_loss if compute_loss is None else compute_loss
         self._run(trainer, listeners)
         self.train_count += 1
-        kept = rows >= 0 if trainer.task.keep is None else trainer.task.keep
+        kept = rows >= 0 if trainer.config.keep is None else trainer.config.keep
         return round(epochs * (corpus.counts * kept).sum()), epochs * corpus.n_tokens
 
     def _run(self, trainer: Trainer, listeners: list[Any]) -> None:
-        def run_steps(steps: Iterable[int]) -> tuple[float, float]:
-            loss, mass = trainer.run(steps)
-            self.running_training_loss += loss if self.compute_loss else 0
-            return loss, mass
+        def on_event(event: str, position: Position) -> None:
+            self.running_training_loss = position.total_loss if self.compute_loss else 0.0
+            if event == "on_epoch_end" and not math.isfinite(weights.table.sum()):
+                raise DivergenceError.at(trainer.settings.rates[0])
+            notify(listeners, event, self)
 
-        weights, self.running_training_loss = trainer.weights, 0.0
-        before = self.wv.vectors, self.syn1neg
+        weights, before = trainer.weights, (self.wv.vectors, self.syn1neg)
         weights.own_rows[:], weights.contexts[: len(self.syn1neg)] = before
         self.wv.vectors, self.syn1neg = weights.own_rows, weights.contexts  # callbacks see the live rows
         try:
-            for event in run_epochs(trainer, Position(), False, runner=run_steps):
-                if event == "on_epoch_end" and not math.isfinite(weights.table.sum()):
-                    raise DivergenceError.blaming(trainer.settings)
-                notify(listeners, event, self)
+            run_epochs(trainer, on_event)
         except DivergenceError:
             self.wv.vectors, self.syn1neg = before
             raise
@@ -339,12 +314,12 @@ class Word2Vec:
     def save(self, fname: PathLike) -> None:
         """Write one file, atomically and without pickle. Callbacks and a trim rule are not saved."""
         arrays = storage.nested("wv", self.wv.to_arrays()) | {"contexts": self.syn1neg}
-        storage.write(fname, KIND, {name: plain(getattr(self, name)) for name in SAVED}, arrays)
+        storage.write(fname, KIND, {name: as_python(getattr(self, name)) for name in SAVED}, arrays)
 
     @classmethod
     def load(cls, fname: PathLike, mmap: str | bool | None = None) -> Self:
         """Read a file that `save` wrote; with `mmap="r"`, map it instead. Either way it can train on."""
-        meta, arrays = storage.read(fname, KIND, maps_file(mmap))
+        _, meta, arrays = storage.read(fname, KIND, maps_file(mmap))
         model = cls()
         vars(model).update({name: meta[name] for name in SAVED})
         model.wv, model.syn1neg = KeyedVectors.from_arrays(storage.section("wv", arrays)), arrays["contexts"]

@@ -31,23 +31,27 @@ def sigmoid(x):
 class Twin:
     """A bag is (own row or None, [(row, field, share), ...]). A pair is (bag, bag, label, weight)."""
 
-    def __init__(self, weights, task):
-        self.weights, self.task, self.width = weights, task, weights.width
-        self.cosine = weights.settings.cosine
+    def __init__(self, weights, config):
+        self.weights, self.config, self.width = weights, config, weights.layout.width
+        self.cosine, self.cbow = weights.settings.objective == "cosine", weights.settings.cbow
         self.table = weights.table.astype(float)
 
     def item_bag(self, item, random):
-        side, task = self.weights.side, self.task
+        side, config = self.weights.side, self.config
         codes = side.codes[side.offsets[item] : side.offsets[item + 1]]
-        fields = self.weights.field_of[codes].tolist()
+        fields = (side.field_of[codes] + 1).tolist()
         values = [
             (self.weights.first_value + c, f, 1 / fields.count(f)) for c, f in zip(codes, fields, strict=True)
         ]
-        if values and task.own_dropout and random.unit() < task.own_dropout:
+        if values and config.loss.own_dropout and random.unit() < config.loss.own_dropout:
             return None, values
         return item, [
             (item, 0, 1),
-            *(v for v in values if not task.value_dropout or random.unit() >= task.value_dropout),
+            *(
+                v
+                for v in values
+                if not config.loss.value_dropout or random.unit() >= config.loss.value_dropout
+            ),
         ]
 
     def combine(self, bag):
@@ -67,9 +71,9 @@ class Twin:
         norms = np.linalg.norm(H, axis=1, keepdims=True) if self.cosine else 1
         h, D, loss = H / norms, np.zeros_like(H), 0.0
         for v, u, y, weight in pairs:
-            x = self.task.slope * h[v] @ h[u] + self.task.bias
+            x = self.config.loss.slope * h[v] @ h[u] + self.config.loss.bias
             loss += weight * np.logaddexp(0, -x if y else x)
-            g = weight * (sigmoid(x) - y) * self.task.slope
+            g = weight * (sigmoid(x) - y) * self.config.loss.slope
             D[v] += g * h[u]
             D[u] += g * h[v]
         return loss, (D - (D * h).sum(1, keepdims=True) * h) / norms if self.cosine else D
@@ -85,7 +89,7 @@ class Twin:
 
     def tile(self, items, sequence, centres, reach, negatives, random):
         """Return a tile's bags and pairs."""
-        task, first_context = self.task, self.weights.first_context
+        config, first_context = self.config, self.weights.first_context
 
         def window(i):
             near = range(max(i - reach, 0), min(i + reach + 1, len(items)))
@@ -95,9 +99,9 @@ class Twin:
             return self.item_bag(item, random) if self.cosine else (None, [(first_context + item, -1, 1)])
 
         def source(i):
-            if not task.cbow:
+            if not self.cbow:
                 return self.item_bag(items[i], random)
-            return None, [(items[j], -1, 1 / len(window(i)) if task.cbow_mean else 1) for j in window(i)]
+            return None, [(items[j], -1, 1 / len(window(i)) if self.cbow == "mean" else 1) for j in window(i)]
 
         places = sorted({*centres, *(j for i in centres for j in window(i) if j > i or not self.cosine)})
         bags = [target(item) for item in [*negatives, *(items[j] for j in places)]]
@@ -106,45 +110,52 @@ class Twin:
         for i in centres:
             v = slot[i] if self.cosine else len(bags)
             bags += [] if self.cosine else [source(i)]
-            if not self.cosine and not task.cbow:
-                self.damping = min(self.damping, task.most_pairs / len(window(i)))
-            for j in [i] if task.cbow else window(i):
+            if not self.cosine and not self.cbow:
+                self.damping = min(self.damping, config.shape.most_pairs / len(window(i)))
+            for j in [i] if self.cbow else window(i):
                 if self.cosine and items[i] == items[j]:
                     continue
-                weight = 1 if task.cbow else float(task.by_distance[abs(i - j)])
+                weight = 1 if self.cbow else float(config.by_distance[abs(i - j)])
                 self.mass += weight
                 if j > i or not self.cosine:  # the earlier end of a cosine stands for both
                     pairs.append((v, slot[j], 1, weight * (1 + self.cosine)))
                 for u, negative in enumerate(negatives):
                     if negative != items[j] and not (self.cosine and negative == items[i]):
-                        pairs.append((v, u, 0, weight * task.negative / task.pool))
+                        pairs.append((v, u, 0, weight * config.negative / config.shape.pool))
         return bags, pairs
 
     def tiles(self, chunk, seed, first_draw=0):
-        task, random, kept, self.mass = self.task, Random(seed), [], 0.0
+        config, random, kept, self.mass = self.config, Random(seed), [], 0.0
         for number, (start, stop) in enumerate(zip(chunk.offsets, chunk.offsets[1:], strict=False)):
             lucky = [
                 at
                 for at in range(start, stop)
-                if task.keep is None or random.unit() < task.keep[chunk.tokens[at]]
+                if config.keep is None or random.unit() < config.keep[chunk.tokens[at]]
             ]
             known = [
-                (task.item_of[chunk.tokens[at]], number, at)
+                (config.item_of[chunk.tokens[at]], number, at)
                 for at in lucky
-                if task.item_of[chunk.tokens[at]] >= 0
+                if config.item_of[chunk.tokens[at]] >= 0
             ]
             kept += known if len(known) > 1 else []
         items, sequence, origins = zip(*kept, strict=True) if kept else ((), (), ())
         centres = [i for i, at in enumerate(origins) if chunk.first <= at < chunk.last]
-        tiles = [centres[at : at + task.tile] for at in range(0, len(centres), task.tile)]
-        window = len(task.by_distance) - 1
-        reaches = [1 + random.below(window) if task.shrink_windows else window for _ in tiles]
+        tiles = [
+            centres[at : at + config.shape.centres] for at in range(0, len(centres), config.shape.centres)
+        ]
+        window = len(config.by_distance) - 1
+        reaches = [
+            1 + random.below(window) if self.weights.settings.shrink_windows else window for _ in tiles
+        ]
 
         def negative(draw):
-            item, rest = divmod((first_draw + draw) * (5**0.5 - 1) / 2 % 1 * len(task.accept), 1)
-            return int(item) if rest < task.accept[int(item)] else task.alias[int(item)]
+            item, rest = divmod((first_draw + draw) * (5**0.5 - 1) / 2 % 1 * len(config.accept), 1)
+            return int(item) if rest < config.accept[int(item)] else config.alias[int(item)]
 
-        pools = [[negative(tile * task.pool + at) for at in range(task.pool)] for tile in range(len(tiles))]
+        pools = [
+            [negative(tile * config.shape.pool + at) for at in range(config.shape.pool)]
+            for tile in range(len(tiles))
+        ]
         for at, plan in enumerate(zip(tiles, reaches, pools, strict=True)):
             yield at / len(tiles), *self.tile(items, sequence, *plan, random)
 
@@ -154,13 +165,13 @@ class Twin:
             rate = (start_rate + (end_rate - start_rate) * progress) * self.damping
             loss, errors = self.loss_and_errors(bags, pairs)
             total += loss
-            if self.task.cbow:  # word2vec's scaling; a context's bag has one row, so it is unchanged
+            if self.cbow:  # word2vec's scaling; a context's bag has one row, so it is unchanged
                 errors *= np.array([[len(members)] for _, members in bags]) ** (
-                    1.0 if self.task.cbow_mean else -1.0
+                    1.0 if self.cbow == "mean" else -1.0
                 )
             for row, columns, gradient in list(self.gradients(bags, errors)):
                 if not isinstance(columns, slice):
-                    gradient *= self.task.logit_rate
+                    gradient *= self.config.loss.logit_rate
                 elif self.cosine:
                     self.table[row, self.width] += np.mean(gradient**2)
                     gradient /= np.sqrt(self.table[row, self.width])

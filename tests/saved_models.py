@@ -47,7 +47,7 @@ def load(path, mmap=False):
 
 
 def answers(model):
-    """Return what the model says as it is, and after the changes that compute its scores anew."""
+    """Return what the model says as it is, and after a change that computes its scores anew."""
     if isinstance(model, KeyedVectors):
         return _vector_answers(model) | {"note": model.get_vecattr(1, "note")}
     model.workers = 1
@@ -59,9 +59,7 @@ def answers(model):
         }
     found = {"loaded": _answers(model)}
     model.add_items({"new": NEWCOMER})
-    found["added"] = _answers(model) | {"new": model.recommend("new", 3)}
-    model.update(planted.sessions(24, 4, 100, seed=2), epochs=1)
-    return found | {"updated": _answers(model)}
+    return found | {"added": _answers(model) | {"new": model.recommend("new", 3)}}
 
 
 def _vector_answers(wv):

@@ -11,7 +11,9 @@ import pandas as pd
 import planted
 import pytest
 
-from eges_c import EGES, DivergenceError, ModelFileError, memory, storage, trainer
+from eges_c import EGES, DivergenceError, ModelFileError
+from eges_c._util import memory, storage
+from eges_c.training import trainer
 
 SESSIONS = planted.sessions()
 SIDE = planted.side_info(range(220))  # the last twenty are cold
@@ -161,7 +163,7 @@ def test_a_saved_model_answers_and_trains_on_as_the_original(model, tmp_path, mm
 @pytest.mark.parametrize("name", ["table", "vectors", "bias", "warm", "inventory/traffic", "trained/codes"])
 def test_a_file_whose_parts_disagree_is_refused(trained, tmp_path, name):
     trained.save(tmp_path / "m.eges")
-    meta, arrays = storage.read(tmp_path / "m.eges", "EGES")
+    _, meta, arrays = storage.read(tmp_path / "m.eges", "EGES")
     storage.write(tmp_path / "m.eges", "EGES", meta, arrays | {name: arrays[name][:-1]})
     with pytest.raises(ModelFileError, match="damaged"):
         EGES.load(tmp_path / "m.eges")

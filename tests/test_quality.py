@@ -5,8 +5,8 @@ import planted
 import pytest
 
 from eges_c import EGES
-from eges_c._agreement import count_agreement
-from eges_c.side_sources import as_side_info
+from eges_c._native.agreement import count_agreement
+from eges_c.tables.side_info import as_side_info
 
 ITEMS, GROUPS = 2000, 50
 

@@ -7,10 +7,16 @@ import planted
 import pytest
 import saved_models
 
-from eges_c import EGES, storage
+from eges_c import EGES
+from eges_c._native import builds
+from eges_c._util import storage
 
 FIXTURES = Path(__file__).parent / "fixtures"
 FILES = [path for path in sorted(FIXTURES.glob("format-*/*.eges")) if path.stem != "mixed-ids"]
+
+
+def name_of(path):
+    return f"{path.parent.name}/{path.stem}"
 
 
 def flattened(answer, place=""):
@@ -33,7 +39,7 @@ def test_every_format_has_fixtures():
 
 
 @pytest.mark.parametrize("mmap", [False, True])
-@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+@pytest.mark.parametrize("path", FILES, ids=name_of)
 def test_a_released_model_answers_as_it_did(path, mmap):
     assert_answers_as_recorded(path, mmap)
 
@@ -50,3 +56,17 @@ def test_a_released_model_keeps_ids_of_every_kind_and_trains_on(mmap):
     model.update([["unserved", 1], *planted.sessions(40, 4, 50, seed=1)])
     assert model.attention("unserved")["group"] > 0
     assert planted.purity(model.recommend(2, topn=5), 2, groups=4) == 1
+
+
+@pytest.mark.parametrize(
+    "path", [path for path in FILES if "word" not in path.stem and "keyed" not in path.stem], ids=name_of
+)
+def test_a_released_model_trains_on(path):
+    model = EGES.load(path).update(planted.sessions(32, 4, 300, seed=2), epochs=100)
+    assert planted.purity(model.recommend(30, topn=3), 30, groups=4) == 1
+
+
+@pytest.mark.parametrize("path", FILES, ids=name_of)
+def test_another_row_padding_changes_no_answer(path, monkeypatch):
+    monkeypatch.setattr(builds.load("eges_c._train"), "ROW_PADDING", 64)
+    assert_answers_as_recorded(path)

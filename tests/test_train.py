@@ -9,14 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import Twin, paper_eges
 
-from eges_c import EGES, native
-from eges_c.corpus_sources import as_corpus
-from eges_c.inventory import Inventory
-from eges_c.plan import Plan
+from eges_c import EGES
+from eges_c._native import builds
+from eges_c.data.catalogue import Catalogue
+from eges_c.data.sentences import as_corpus
 from eges_c.settings import Settings
-from eges_c.side_sources import as_side_info
+from eges_c.tables.side_info import as_side_info
+from eges_c.training.training_set import TrainingSet
 
-VARIANTS = native.runnable_variants()
+VARIANTS = builds.runnable_variants()
 OBJECTIVES = ["dot", "cosine"]
 
 
@@ -31,27 +32,26 @@ def small_trainer(seed=0, lengths=(1, 2, 7, 40, 3, 0, 5), n_fields=3, longest_li
         }
         for item in range(22)
     }
-    inventory = Inventory.empty().seeing(corpus, as_side_info(side if n_fields else None))
+    catalogue = Catalogue.of(corpus, as_side_info(side if n_fields else None))
     options = {"vector_size": 12, "sample": 0, "negative": 5} | options
-    trainer = Plan(corpus, inventory, Settings(**options), None).start(1)
+    trainer = TrainingSet(corpus, catalogue, Settings(**options), None).start(1)
     weights, size = trainer.weights, options["vector_size"]
     weights.table[:-1, :size] = rng.normal(size=(len(weights.table) - 1, size)) / size**0.5
-    weights.table[:-1, weights.width + 1 :] = rng.normal(size=weights.table[:-1, weights.width + 1 :].shape)
-    if weights.settings.cosine:
-        weights.table[:-1, weights.width] = 1
-        trainer.task = replace(trainer.task, own_dropout=0.2)
+    weights.table[:-1, weights.layout.width + 1 :] = rng.normal(
+        size=weights.table[:-1, weights.layout.width + 1 :].shape
+    )
+    if weights.objective.adagrad:
+        weights.table[:-1, weights.layout.width] = 1
+        trainer.config = replace(trainer.config, loss=trainer.config.loss._replace(own_dropout=0.2))
     return trainer
 
 
 def assert_matches_twin(trainer, variant, chunk=None, rate=0.02):
     chunk = chunk or trainer.corpus.chunk(0, 10_000, 0, 0)
-    twin, before = Twin(trainer.weights, trainer.task), trainer.weights.table.copy()
+    twin, before = Twin(trainer.weights, trainer.config), trainer.weights.table.copy()
     expected = twin.train(chunk, rate, rate / 2, 7, 100)
-    found = (
-        native.load("_train", variant)
-        .Worker(trainer.weights, trainer.task)
-        .train(chunk, rate, rate / 2, 7, 100)
-    )
+    kernel = getattr(builds.load("eges_c._train", variant), type(trainer.weights.objective).__name__)
+    found = kernel(trainer.weights, trainer.config).train(chunk, rate, rate / 2, 7, 100)
     assert found == pytest.approx(expected, rel=2e-4)
     np.testing.assert_allclose(trainer.weights.table - before, twin.table - before, rtol=2e-3, atol=2e-5)
 
@@ -60,7 +60,7 @@ def assert_matches_twin(trainer, variant, chunk=None, rate=0.02):
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_the_twins_gradients_are_those_of_its_loss(objective, aggregation):
     trainer = small_trainer(lengths=[5], objective=objective, aggregation=aggregation, vector_size=3)
-    twin = Twin(trainer.weights, trainer.task)
+    twin = Twin(trainer.weights, trainer.config)
     _, bags, pairs = next(twin.tiles(trainer.corpus.chunk(0, 100, 0, 0), 1))
     analytic = np.zeros_like(twin.table)
     for row, columns, gradient in twin.gradients(bags, twin.loss_and_errors(bags, pairs)[1]):
@@ -89,9 +89,9 @@ def test_kernel_matches_twin_at_awkward_sizes(objective, n_fields, size, variant
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-@pytest.mark.parametrize("window_as", ["mean", "sum"])
-def test_cbow_matches_twin(window_as, variant):
-    assert_matches_twin(small_trainer(objective="dot", n_fields=0, window_as=window_as, sample=0.02), variant)
+@pytest.mark.parametrize("cbow", ["mean", "sum"])
+def test_cbow_matches_twin(cbow, variant):
+    assert_matches_twin(small_trainer(objective="dot", n_fields=0, cbow=cbow, sample=0.02), variant)
 
 
 @settings(max_examples=40, deadline=None, derandomize=True)
@@ -129,7 +129,7 @@ def test_a_cut_sequence_trains_only_between_its_margins(objective):
 def test_private_copies_give_their_changes_back(objective):
     trainer = small_trainer(lengths=[150], objective=objective)
     rows = np.arange(0, len(trainer.weights.table) - 1, 2)
-    trainer.task = replace(trainer.task, private=rows, due=np.array([2, 5, 9, 9, 9, len(rows)]))
+    trainer.config = replace(trainer.config, private=rows, due=np.array([2, 5, 9, 9, 9, len(rows)]))
     assert_matches_twin(trainer, VARIANTS[-1], rate=0.005)
 
 
@@ -138,12 +138,14 @@ def test_every_table_learns(objective):
     model = EGES(
         planted.sessions(), planted.side_info(range(200)), objective=objective, epochs=2, vector_size=16
     )
-    trainer = model._plan.start(2)
+    trainer = model._training_set.start(2)
     weights, before = trainer.weights, trainer.weights.table.copy()
     trainer.run(range(trainer.n_steps))
     changed = weights.table != before
-    assert changed[:-1, : weights.width].any(axis=1).all()
-    assert changed[: weights.first_value, weights.width + 1 : weights.width + 4].any(axis=0).all()
+    assert changed[:-1, : weights.layout.width].any(axis=1).all()
+    assert (
+        changed[: weights.first_value, weights.layout.width + 1 : weights.layout.width + 4].any(axis=0).all()
+    )
     assert not changed[-1].any()
 
 
@@ -178,7 +180,7 @@ def test_dot_converges_to_the_quality_of_the_papers_algorithm():
 def test_a_variant_can_be_forced(monkeypatch):
     for variant in VARIANTS:
         monkeypatch.setenv("EGES_SIMD", variant)
-        assert native.load("_train").__name__ == "eges_c._train" + native.SUFFIXES[variant]
+        assert builds.load("eges_c._train").__name__ == "eges_c._train" + builds.SUFFIXES[variant]
     monkeypatch.setenv("EGES_SIMD", "mmx")
     with pytest.raises(ValueError, match="EGES_SIMD='mmx'"):
-        native.load("_train")
+        builds.load("eges_c._train")

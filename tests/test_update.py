@@ -67,7 +67,8 @@ KILLED_RUN = """
 import os, sys
 sys.path.insert(0, ".")
 import planted
-from eges_c import EGES, trainer
+from eges_c.training import trainer
+from eges_c import EGES
 rate = trainer.Trainer._rate
 trainer.Trainer._rate = lambda self, step: os.kill(os.getpid(), 9) if step == 40 else rate(self, step)
 model = EGES(planted.sessions(), planted.side_info(range(210)), objective=sys.argv[1], **{})

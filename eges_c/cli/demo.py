@@ -7,11 +7,11 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from eges_c.cli.demo_shop import BESTSELLER, COMPANION, NEWCOMER, write_shop
 from eges_c.cli.mistakes import MistakeError
 from eges_c.cli.options import PATH
 from eges_c.cli.output import say
 from eges_c.cli.program import Command
-from eges_c.demo import BESTSELLER, COMPANION, NEWCOMER, write_shop
 
 STEPS = {
     "Train on a click log and a product table": "train clicks.csv --items products.csv -o shop.eges",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from eges_c import defaults
 from eges_c.cli import options
 from eges_c.cli.files import check_output, load_model, served_ids
 from eges_c.cli.mistakes import MistakeError
@@ -16,23 +17,29 @@ from eges_c.cli.program import Command, Family, Given
 NEIGHBORS = Family(
     "request",
     "Neighbours",
-    "model:export_neighbors",
     {
-        "topn": options.whole("The neighbours of each item."),
-        "by": options.choice("recommend similarity", "Rank by what comes next, or by what is alike."),
+        "topn": options.whole("The neighbours of each item.", shown=defaults.EXPORT_TOPN),
+        "by": options.choice(
+            "recommend similarity", "Rank by what comes next, or by what is alike.", shown=defaults.EXPORT_BY
+        ),
         "items": options.valued(options.PATH, "FILE", "Write lists only for the ids in this file."),
         "candidates": options.CANDIDATES,
         "where": options.WHERE,
         "same": options.names("List only items that share a value of these fields: substitutes."),
         "different": options.names("List only items that share no value of these fields: complements."),
-        "method": options.choice("auto exact approximate", "'auto' is approximate on large catalogues."),
-        "recall": options.real("The share of the exact lists that approximate ones must hold."),
+        "method": options.choice(
+            "auto exact approximate",
+            "'auto' is approximate on large catalogues.",
+            shown=defaults.EXPORT_METHOD,
+        ),
+        "recall": options.real(
+            "The share of the exact lists that approximate ones must hold.", shown=defaults.EXPORT_RECALL
+        ),
     },
 )
 PAGE = Family(
     "page",
     "Options",
-    "report.page:write_report",
     {
         "color_by": options.text("FIELD", "The field that colours the map."),
         "evaluation": options.valued(options.PATH, "FILE", "Include this output of 'eges evaluate --json'."),

@@ -8,15 +8,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import eges_c
-from eges_c.atomic import check_writable
+from eges_c._util.atomic import check_writable
 from eges_c.cli.mistakes import MistakeError, explained
 from eges_c.cli.output import note, some
 from eges_c.cli.program import Given
 from eges_c.tables.files import find_files, format_of, open_bytes
 
 if TYPE_CHECKING:
+    from eges_c.data.vocabulary import Key, Vocabulary
     from eges_c.model import EGES
-    from eges_c.vocabulary import Key, Vocabulary
 
 _DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".json", ".jsonl", ".ndjson"}
 
@@ -49,7 +49,7 @@ def _may_be_an_export(path: str) -> bool:
 
 def column_roles(path: str) -> set[str]:
     """Return what a table's columns are by their names, such as "item" or "user". Nothing, if it is none."""
-    from eges_c.fields import fold
+    from eges_c.data.fields import fold
     from eges_c.tables import delimited, names, sources
 
     roles = {role: names.usual(role) for role in ("item", "user", "session", "source", "target")}
@@ -70,8 +70,8 @@ def check_model_output(path: str, checkpoint: str | None, inputs: list[str | Non
 
 
 def load_model(path: str, mmap: bool, machine: Given | None = None) -> "EGES":
+    from eges_c._util.checks import worker_count
     from eges_c.model import EGES
-    from eges_c.settings import worker_count
 
     if not Path(path).exists():
         raise MistakeError(f"there is no model at {path!r}: check the path, or make one with 'eges train'")
@@ -83,7 +83,7 @@ def load_model(path: str, mmap: bool, machine: Given | None = None) -> "EGES":
 
 def read_ids(path: str) -> "list[Key]":
     """Read the ids of a table, which needs no header, or the lines of a .txt file that has none."""
-    from eges_c.fields import fold
+    from eges_c.data.fields import fold
     from eges_c.tables import delimited, names
 
     with explained({}):  # the log's options do not apply here
@@ -120,7 +120,7 @@ def among(keys: "list[Key]", known: "Vocabulary", label: str) -> "list[Key]":
 
 def served_ids(path: str, model: "EGES") -> "list[Key]":
     """Read a list of ids, of which the model must serve some."""
-    keys, served = read_ids(path), model.serving.items
+    keys, served = read_ids(path), model.wv.vocabulary
     if not keys:
         raise MistakeError(f"{path} lists no ids")
     if (served.rows(keys) < 0).all():
@@ -129,5 +129,5 @@ def served_ids(path: str, model: "EGES") -> "list[Key]":
 
 
 def examples(model: "EGES") -> str:
-    served = model.serving.items
+    served = model.wv.vocabulary
     return f"whose ids look like {some(served.keys(range(min(4, len(served)))))}"

@@ -15,7 +15,7 @@ from eges_c.cli.program import Function, Given
 from eges_c.tables.files import find_files, open_bytes
 
 if TYPE_CHECKING:
-    from eges_c.side_info import SideInfo
+    from eges_c.data.side_info import SideInfo
 
 
 class Inputs(NamedTuple):
@@ -52,7 +52,7 @@ def read_inputs(
     seed: int | None = None,
 ) -> Inputs:
     """Read both files. The corpus is walks for edges, and wherever `walks` is given."""
-    from eges_c.corpus_sources import as_corpus
+    from eges_c.data.sentences import as_corpus
 
     if table and "source" not in table:
         raise click.UsageError(f"{TABLE.flags[next(iter(table))]} needs --items.")
@@ -102,7 +102,7 @@ def walk_arguments(walking: Given) -> Given | None:
 
 def _holds_sequences(path: str) -> bool:
     """Tell a .txt file of sequences from a log, whose header names the items and their owners."""
-    from eges_c.fields import fold
+    from eges_c.data.fields import fold
     from eges_c.tables import names
 
     if not is_plain_text(path):

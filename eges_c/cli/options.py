@@ -8,7 +8,11 @@ from typing import Any
 
 import click
 
+from eges_c import defaults
+from eges_c._util.checks import whole_number
+from eges_c._util.extras import require
 from eges_c.cli.program import Family, Function, Given
+from eges_c.settings import Settings
 
 
 class _Path(click.Path):
@@ -38,8 +42,8 @@ def text(metavar: str, help: str, **details: Any) -> Given:
     return valued(str, metavar, help, **details)
 
 
-def choice(choices: str, help: str) -> Given:
-    return valued(click.Choice(choices.split()), None, help)
+def choice(choices: str, help: str, **details: Any) -> Given:
+    return valued(click.Choice(choices.split()), None, help, **details)
 
 
 def switch(help: str, **details: Any) -> Given:
@@ -84,12 +88,13 @@ WHERE = text(
     multiple=True,
     callback=_conditions,
 )
-EXCLUDE_SEEN = switch("Leave out the items that are in the history.", flag="--exclude-seen/--no-exclude-seen")
+EXCLUDE_SEEN = switch(
+    "Leave out the items that are in the history.", flag="--exclude-seen/--no-exclude-seen", shown=True
+)
 
 LOG = Family(
     "log",
     "Reading the log",
-    "tables.events:read_events",
     {
         "user": text("COLUMN", "The users. Columns with usual names are found, and '' means none."),
         "item": text("COLUMN", "The item ids."),
@@ -97,7 +102,11 @@ LOG = Family(
         "session": text("COLUMN", "The session or basket ids."),
         "action": text("COLUMN", "The kinds of event."),
         "dwell": text("COLUMN", "The seconds spent on each item."),
-        "gap": text("DURATION", "The pause that ends a session, such as 30m; 'none' keeps whole histories."),
+        "gap": text(
+            "DURATION",
+            "The pause that ends a session, such as 30m; 'none' keeps whole histories.",
+            shown=defaults.GAP,
+        ),
         "actions": names("The actions to keep, or 'all'. Otherwise cancellations and the like are dropped."),
         "since": text("TIME", "Keep events from this time on, such as 2024-03-01."),
         "until": text("TIME", "Keep events before this time."),
@@ -107,7 +116,7 @@ LOG = Family(
         "time_format": text("FORMAT", "day-first, month-first, s, ms, us, ns, order, or a strptime pattern."),
         "header": names("The column names of a file that has none."),
         "delimiter": text("CHARACTER", "The separator, if it is not a comma, tab, semicolon or bar."),
-        "encoding": text("NAME", "The text encoding."),
+        "encoding": text("NAME", "The text encoding.", shown=defaults.ENCODING),
         "skip_bad_rows": switch("Leave out and count broken rows, which are otherwise an error."),
     },
 )
@@ -115,16 +124,15 @@ LOG = Family(
 TABLE = Family(
     "table",
     "Reading the item table",
-    "tables.items:read_items",
     {
         "source": valued(PATH, "ITEMS", "A table of attributes, one row an item.", flag="--items"),
         "item": text("COLUMN", "The ids. Otherwise a usual name, or the first.", flag="--items-item"),
         "fields": names("The columns to use. Otherwise all."),
         "lists": names("The fields that hold lists. Otherwise those with the separator in them."),
-        "separator": text("TEXT", "What separates the values of a list."),
+        "separator": text("TEXT", "What separates the values of a list.", shown=defaults.SEPARATOR),
         "words": names("The fields to split into words. Otherwise title, name and description."),
         "numeric": names("The fields to cut into bins. Otherwise those with many fractional numbers."),
-        "bins": whole("The number of quantile bins."),
+        "bins": whole("The number of quantile bins.", shown=defaults.BINS),
         **{
             name: LOG.options[name] | {"flag": flag.replace("--", "--items-"), "help": f"As {flag}."}
             for name, flag in LOG.only("header", "delimiter", "encoding", "skip_bad_rows").flags.items()
@@ -135,41 +143,46 @@ TABLE = Family(
 WALKS = Family(
     "walking",
     "Random walks",
-    "graph:walks",
     {
         "walks": switch("Train on walks of the item graph, as the paper does. The next four imply it."),
-        "num_walks": whole("The walks from each item."),
-        "walk_length": whole("The items in a walk."),
-        "p": real("node2vec's p: below 1 favours going back."),
-        "q": real("node2vec's q: below 1 favours moving away."),
+        "num_walks": whole("The walks from each item.", shown=defaults.NUM_WALKS),
+        "walk_length": whole("The items in a walk.", shown=defaults.WALK_LENGTH),
+        "p": real("node2vec's p: below 1 favours going back.", shown=defaults.WALK_BIAS),
+        "q": real("node2vec's q: below 1 favours moving away.", shown=defaults.WALK_BIAS),
     },
 )
 
 SETTINGS = Family(
     "settings",
     "Training",
-    "model:__init__",
     {
-        "objective": choice("cosine dot", "The score to learn; 'dot' is the paper's."),
-        "aggregation": choice("attention mean", "How fields are weighted: EGES or GES."),
-        "vector_size": whole("The dimensions of a vector."),
-        "window": whole("How far apart two items of a pair may be."),
-        "shrink_windows": switch("Favour near pairs.", flag="--shrink-windows/--no-shrink-windows"),
+        "objective": choice(
+            "cosine dot", "The score to learn; 'dot' is the paper's.", shown=Settings.objective
+        ),
+        "aggregation": choice(
+            "attention mean", "How fields are weighted: EGES or GES.", shown=Settings.aggregation
+        ),
+        "vector_size": whole("The dimensions of a vector.", shown=Settings.vector_size),
+        "window": whole("How far apart two items of a pair may be.", shown=Settings.window),
+        "shrink_windows": switch(
+            "Favour near pairs.", flag="--shrink-windows/--no-shrink-windows", shown=Settings.shrink_windows
+        ),
         "epochs": whole("The passes over the data. Otherwise chosen from its size."),
         "negative": whole("The negatives for each pair. Otherwise chosen from the objective and the size."),
         "alpha": real("The first learning rate. Otherwise chosen from the objective."),
         "min_alpha": real("The last learning rate."),
-        "sample": real("The threshold for subsampling frequent items; 0 keeps all."),
-        "ns_exponent": real("The power of popularity by which negatives are drawn."),
-        "min_count": whole("Rarer items train no vector of their own."),
-        "seed": whole("The random seed. With --workers 1, a run repeats exactly."),
+        "sample": real("The threshold for subsampling frequent items; 0 keeps all.", shown=Settings.sample),
+        "ns_exponent": real(
+            "The power of popularity by which negatives are drawn.", shown=Settings.ns_exponent
+        ),
+        "min_count": whole("Rarer items train no vector of their own.", shown=Settings.min_count),
+        "seed": whole("The random seed. With --workers 1, a run repeats exactly.", shown=Settings.seed),
     },
 )
 
 MACHINE = Family(
     "machine",
     "Running",
-    "model:__init__",
     {
         "workers": whole("The threads to use. Otherwise every core."),
         "progress": switch("Show a progress bar. Otherwise on terminals.", flag="--progress/--no-progress"),
@@ -179,17 +192,17 @@ MACHINE = Family(
 CHECKPOINT = Family(
     "saving",
     "Running",
-    "model:train",
     {
         "checkpoint": valued(PATH, "FILE", "Save the run here at intervals, and resume from here."),
-        "checkpoint_every": valued(float, "SECONDS", "The time between checkpoints."),
+        "checkpoint_every": valued(
+            float, "SECONDS", "The time between checkpoints.", shown=defaults.CHECKPOINT_SECONDS
+        ),
     },
 )
 
 RAY = Family(
     "ray",
     "Running",
-    "distributed:train",
     {
         "num_workers": whole("Spread the work over this many Ray workers.", flag="--ray-workers"),
         "address": text(
@@ -197,15 +210,19 @@ RAY = Family(
         ),
         "threads_per_worker": whole("The threads of each Ray worker.", flag="--ray-threads-per-worker"),
         "merges": whole("About how often the workers merge in the whole run.", flag="--ray-merges"),
-        "timeout": valued(float, "SECONDS", "How long to wait for the cluster.", flag="--ray-timeout"),
+        "timeout": valued(
+            float,
+            "SECONDS",
+            "How long to wait for the cluster.",
+            flag="--ray-timeout",
+            shown=defaults.RAY_TIMEOUT,
+        ),
     },
 )
 
 
 def check_ray(ray: Given) -> None:
     """Refuse before long work what would fail after it."""
-    from eges_c.extras import require
-    from eges_c.settings import whole_number
 
     if ray:
         if "num_workers" not in ray:

@@ -1,6 +1,5 @@
 """What all commands share: options that stand for Python arguments, grouped help, and how a run ends."""
 
-import ast
 import io
 import os
 import sys
@@ -8,13 +7,10 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 import click
 
-import eges_c
 from eges_c.cli.mistakes import explained, respell
 from eges_c.cli.output import inert, note
 
@@ -32,8 +28,7 @@ class Family:
 
     key: str
     title: str
-    source: str  # the function, as "module:name"
-    options: dict[str, Given]  # for each argument, what click.Option takes
+    options: dict[str, Given]  # for each argument, what click.Option takes, and the default as `shown`
 
     def __call__(self, function: Function) -> Function:
         for name, details in reversed(self.options.items()):
@@ -44,7 +39,7 @@ class Family:
         return function
 
     def only(self, *names: str) -> "Family":
-        return Family(self.key, self.title, self.source, {name: self.options[name] for name in names})
+        return Family(self.key, self.title, {name: self.options[name] for name in names})
 
     @property
     def flags(self) -> dict[str, str]:
@@ -56,29 +51,14 @@ class Family:
 
 
 class Forwarded(click.Option):
-    def __init__(self, *args: Any, family: Family, **details: Any) -> None:
+    def __init__(self, *args: Any, family: Family, shown: object = None, **details: Any) -> None:
         super().__init__(*args, **details)
-        self.family, self.argument = family, str(self.name).partition("__")[2]
+        self.family, self.shown, self.argument = family, shown, str(self.name).partition("__")[2]
 
     def get_help_extra(self, ctx: click.Context) -> "click.types.OptionHelpExtra":
-        default = _defaults(self.family.source).get(self.argument)
-        if default is True:
+        if self.shown is True:
             return {"default": self.opts[0].removeprefix("--")}
-        return {} if default is None or default is False else {"default": str(default)}
-
-
-@cache
-def _defaults(source: str) -> Given:
-    """Read a function's literal defaults from its text, since importing it would import NumPy."""
-    module, _, name = source.partition(":")
-    path = Path(eges_c.__file__).parent.joinpath(*module.split("."))
-    tree = ast.parse((path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes())
-    found = next(n.args for n in ast.walk(tree) if isinstance(n, ast.FunctionDef) and n.name == name)
-    pairs = [
-        *zip(reversed(found.args), reversed(found.defaults), strict=False),
-        *zip(found.kwonlyargs, found.kw_defaults, strict=True),
-    ]
-    return {argument.arg: value.value for argument, value in pairs if isinstance(value, ast.Constant)}
+        return {} if self.shown is None else {"default": str(self.shown)}
 
 
 class Command(click.Command):

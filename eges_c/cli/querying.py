@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from eges_c import defaults
 from eges_c.cli import options
 from eges_c.cli.files import among, examples, load_model, served_ids
 from eges_c.cli.mistakes import MistakeError
@@ -14,15 +15,14 @@ from eges_c.cli.output import note, result, table
 from eges_c.cli.program import Command, Family, Given
 
 if TYPE_CHECKING:
+    from eges_c.data.vocabulary import Ranking
     from eges_c.model import EGES
-    from eges_c.ranking import Ranking
 
-TOPN = options.valued(click.IntRange(min=1), "N", "The length of the list.")
-SIMILAR = Family("query", "Options", "vectors:most_similar", {"topn": TOPN})
+TOPN = options.valued(click.IntRange(min=1), "N", "The length of the list.", shown=defaults.TOPN)
+SIMILAR = Family("query", "Options", {"topn": TOPN})
 RECOMMEND = Family(
     "query",
     "Options",
-    "model:recommend",
     {
         "topn": TOPN,
         "candidates": options.CANDIDATES,
@@ -47,7 +47,7 @@ def info(model_file: str, mmap: bool, as_json: bool) -> None:
       eges info shop.eges --json
     """
     model = load_model(model_file, mmap)
-    summary, served = model.summary, model.serving.items
+    summary, served = model.summary, model.wv.vocabulary
     settings = {name: getattr(model.settings, name) for name in options.SETTINGS.options}
     ids = served.keys(range(min(5, len(served))))
     lines = [
@@ -73,9 +73,9 @@ def similar(model_file: str, item: str, query: Given, titles: str | None, as_jso
       eges similar shop.eges sku-1 --topn 20 --titles products.csv
     """
     model = load_model(model_file, mmap=True)
-    if item not in model.serving.inventory.items:
+    if item not in model.catalogue.items:
         raise MistakeError(f"{item!r} is not in the model, {examples(model)}")
-    if item not in model.serving.items:
+    if item not in model.wv.vocabulary:
         raise MistakeError(
             f"{item!r} has no vector, since it was seen only alone or too rarely: "
             "give its attributes with --items when you train or update"
@@ -105,7 +105,7 @@ def recommend(
     if "candidates" in query:
         query["candidates"] = served_ids(query["candidates"], model)
     ranking = model.recommend(history, **query)
-    if not among(list(history), model.serving.items, "the history"):
+    if not among(list(history), model.wv.vocabulary, "the history"):
         note("With no known item to go by, these are the most popular")
     if not ranking:
         note("No item passes the filters")
@@ -117,14 +117,14 @@ def _show(model: "EGES", ranking: "Ranking", titles: str | None, as_json: bool) 
     if titles is not None:
         from eges_c.report.titles import Titles
 
-        names = Titles(titles, model.serving.items)
+        names = Titles(titles, model.wv.vocabulary)
         entries = [entry | {"title": names.get(entry["item"])} for entry in entries]
     result("" if as_json or not entries else _listing(model, entries), entries, as_json)
 
 
 def _listing(model: "EGES", entries: list[Given]) -> str:
     """Show titles or else a few fields, so that a person can judge the list."""
-    side = model.serving.inventory.side
+    side = model.catalogue.side
     fields = [field.name for field in side.fields if not field.words][:SHOWN_FIELDS]
     titled = "title" in entries[0]
     rows = [["item", "score", *(["title"] if titled else fields)]]

@@ -8,17 +8,19 @@ from pathlib import Path
 import click
 
 import eges_c
+from eges_c import defaults
+from eges_c._util.checks import whole_number, worker_count
 from eges_c.cli import options
 from eges_c.cli.files import among, check_model_output, examples, load_model, read_ids
 from eges_c.cli.inputs import Inputs, is_graph, read_inputs, reads_inputs, walk_arguments
 from eges_c.cli.options import CHECKPOINT, MACHINE, RAY, SETTINGS, json_option, output_option, whole
 from eges_c.cli.output import note, result
 from eges_c.cli.program import Command, Family, Given
+from eges_c.settings import Settings
 
 UPDATE = Family(
     "changes",
     "Options",
-    "model:update",
     {
         "epochs": whole("The passes over the new log."),
         "retire_after": whole("Remove items that were in no log and no item table of the last N updates."),
@@ -27,11 +29,14 @@ UPDATE = Family(
 TEST = Family(
     "test",
     "Options",
-    "evaluation.protocol:evaluate",
     {
-        "topn": whole("The length of each list."),
-        "split": options.choice("auto time last", "Hold out the latest events, or each session's last."),
-        "test_share": options.real("The share of events that a split by time holds out."),
+        "topn": whole("The length of each list.", shown=defaults.TOPN),
+        "split": options.choice(
+            "auto time last", "Hold out the latest events, or each session's last.", shown=defaults.SPLIT
+        ),
+        "test_share": options.real(
+            "The share of events that a split by time holds out.", shown=defaults.TEST_SHARE
+        ),
         "max_cases": whole("The most predictions to test. Otherwise chosen from the number of items."),
         "exclude_seen": options.EXCLUDE_SEEN,
         "compare": options.switch("Train and compare BGE, GES and EGES."),
@@ -124,7 +129,6 @@ def update(
       eges update shop.eges today.csv --items products.csv -o shop.eges
       eges update shop.eges today.csv --retire discontinued.txt --retire-after 30 -o next.eges
     """
-    from eges_c.settings import whole_number
 
     check_model_output(output, saving.get("checkpoint"), [events, table.get("source"), retire])
     for name, value in changes.items():
@@ -132,13 +136,13 @@ def update(
     _check_run({}, machine, saving)
     model, retired = load_model(model_file, False, machine), [] if retire is None else read_ids(retire)
     inputs = read_inputs(events, form, log, table, walk_arguments(walking), model.settings.seed)
-    if (model.serving.inventory.items.rows(inputs.corpus.vocabulary) < 0).all():
+    if (model.catalogue.items.rows(inputs.corpus.vocabulary) < 0).all():
         note(f"Warning: no id in {events} is in the model, {examples(model)}")
     started = time.monotonic()
     _resume(model, saving)
     model.update(inputs.corpus, inputs.side, **changes, **saving)
     # Afterwards, or the new log and table would bring them back.
-    if retired := among(retired, model.serving.inventory.items, str(retire)):
+    if retired := among(retired, model.catalogue.items, str(retire)):
         model.remove_items(retired)
         note(f"Retired {len(set(retired)):,} items")
     _finish(model, output, saving, inputs, started, as_json)
@@ -198,7 +202,6 @@ def evaluate(
 
 def _check_run(settings: Given, machine: Given, saving: Given) -> None:
     """Refuse bad settings before a large log is read."""
-    from eges_c.settings import Settings, worker_count
 
     Settings(**settings)
     worker_count(machine.get("workers"))

@@ -5,19 +5,20 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from eges_c.atomic import PathLike
+from eges_c import defaults
+from eges_c._util.atomic import PathLike
+from eges_c._util.checks import whole_number
 from eges_c.distributed.actors import Request
-from eges_c.distributed.crew import ClusterError
 from eges_c.distributed.farm import farm
+from eges_c.distributed.pool import ClusterError
 from eges_c.distributed.replica import Replica, portable
 from eges_c.distributed.rounds import Rounds
-from eges_c.epochs import Runner
 from eges_c.model import EGES
-from eges_c.settings import whole_number
-from eges_c.trainer import Trainer
+from eges_c.training.epochs import Runner
+from eges_c.training.trainer import Trainer
 
 if TYPE_CHECKING:
-    from eges_c.neighbors import Block, Report, Searcher
+    from eges_c.export.neighbors import Block, ExportReport, Searcher
 
 __all__ = ["ClusterError", "export_neighbors", "train"]
 
@@ -30,8 +31,8 @@ def train(
     threads_per_worker: int | None = None,
     merges: int | None = None,
     checkpoint: PathLike | None = None,
-    checkpoint_every: float = 600,
-    timeout: float = 30,
+    checkpoint_every: float = defaults.CHECKPOINT_SECONDS,
+    timeout: float = defaults.RAY_TIMEOUT,
 ) -> EGES:
     """`model.train()` on the current Ray cluster, the one at `address`, or else a local one.
 
@@ -53,14 +54,14 @@ def train(
 def export_neighbors(
     model: EGES,
     path: PathLike,
-    topn: int = 50,
+    topn: int = defaults.EXPORT_TOPN,
     *,
     num_workers: int,
     address: str | None = None,
     threads_per_worker: int | None = None,
-    timeout: float = 30,
+    timeout: float = defaults.RAY_TIMEOUT,
     **options: Any,
-) -> "Report":
+) -> "ExportReport":
     """`model.export_neighbors(path, topn, **options)`, with the queries split over Ray workers."""
     request = Request(num_workers, address, threads_per_worker, timeout)
     with ExitStack() as stack:

@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from eges_c._util.checks import real_number, whole_number
+from eges_c._util.extras import require
 from eges_c.distributed.cluster import connected
-from eges_c.distributed.crew import ClusterError, WorkerLost
-from eges_c.extras import require
-from eges_c.settings import real_number, whole_number
+from eges_c.distributed.pool import ClusterError, WorkerLost
 
 MOST_SETBACKS = 3
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-from eges_c.distributed.crew import ClusterError
-from eges_c.extras import require
+from eges_c._util.extras import require
+from eges_c.distributed.pool import ClusterError
 
 CLIENT_PORT = 10001  # of a ray:// address that names none
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import count, islice
 from typing import Any
 
-from eges_c.distributed.crew import Crew, WorkerLost
+from eges_c.distributed.pool import Crew, WorkerLost
 
 QUEUED = 2  # jobs for each worker, so that none waits for the driver
 

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eges_c import native
-from eges_c.arrays import Floats, Rows
-from eges_c.corpus import Sequences
-from eges_c.memory import require_memory
-from eges_c.threads import run_jobs
-from eges_c.trainer import Trainer
-from eges_c.weights import Weights
+from eges_c._native import builds
+from eges_c._util.arrays import Floats, Rows
+from eges_c._util.memory import require_memory
+from eges_c._util.threads import run_jobs
+from eges_c.data.corpus import Sequences
+from eges_c.data.weights import Weights
+from eges_c.training.trainer import Trainer
 
 
 class Changes(NamedTuple):
@@ -37,9 +37,13 @@ class Replica:
     """
 
     def __init__(self, trainer: Trainer, threads: int) -> None:
-        self.trainer, self.threads, self.loops = portable(trainer), threads, native.load("_merge")
+        self.trainer, self.threads, self.loops = (
+            portable(trainer),
+            threads,
+            builds.load("eges_c._native.merge"),
+        )
         weights = self.trainer.weights
-        n_bytes = 4 * weights.shape[0] * weights.shape[1]
+        n_bytes = weights.n_bytes
         require_memory({"a worker's weights": n_bytes, "its last merge": n_bytes, "its changes": n_bytes})
         self.table, self.base = weights.table, np.empty(weights.shape, np.float32)
         # Kept between merges, because fresh pages cost more than filling them does.
@@ -71,9 +75,9 @@ class Replica:
         totals = sums, np.zeros(len(rows), np.float32), np.zeros(len(rows), np.int32)
         for part in parts:
             places = rows.searchsorted(part.rows).astype(np.int32)
-            self.loops.add_changes(*totals, places, part.deltas, weights.width)
-        accumulators = self.base[rows, weights.width] if weights.settings.cosine else None
-        self.loops.damp(*totals, accumulators, weights.width)
+            self.loops.add_changes(*totals, places, part.deltas, weights.layout.width)
+        accumulators = self.base[rows, weights.layout.accumulator] if weights.objective.adagrad else None
+        self.loops.damp(*totals, accumulators, weights.layout.width)
         return Changes(rows, sums)
 
     def apply(self, *merged: Changes) -> None:
@@ -98,4 +102,4 @@ class Replica:
         self.table[:], self.merges = self.base, merges
         # Planned anew, because the driver planned for its own number of threads.
         old = self.trainer
-        self.trainer = Trainer(old.corpus, old.weights, self.threads, old.frequencies, old.task.item_of)
+        self.trainer = Trainer(old.corpus, old.weights, self.threads, old.frequencies, old.config.item_of)

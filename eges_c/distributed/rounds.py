@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from eges_c.distributed.crew import Crew, WorkerLost
-from eges_c.trainer import Trainer
+from eges_c.distributed.pool import Crew, WorkerLost
+from eges_c.training.trainer import Trainer
 
 # The most of the others' work that a worker may miss between two merges:
 MISSED_SHARE = 1 / 32  # of the whole run

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from eges_c.arrays import Doubles, Offsets, Rows
-from eges_c.corpus import Corpus
+from eges_c._util.arrays import Doubles, Offsets, Rows
+from eges_c._util.threads import run_jobs
+from eges_c.data.corpus import Corpus
+from eges_c.data.side_info import SideInfo
 from eges_c.evaluation.split import HISTORY, Cases
-from eges_c.side_info import SideInfo
-from eges_c.threads import run_jobs
 
 Table = Any  # a SciPy CSR array of float32
 

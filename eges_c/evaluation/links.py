@@ -4,14 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eges_c.arrays import Doubles, Mask, Offsets, Rows
-from eges_c.corpus import Corpus
+from eges_c._util.arrays import Doubles, Mask, Offsets, Rows, unit
+from eges_c.data.corpus import Corpus
+from eges_c.data.vocabulary import Vocabulary
 from eges_c.evaluation.baselines import nearby_pairs
 from eges_c.evaluation.metrics import Estimate, auc
 from eges_c.evaluation.split import Split, link_keys
-from eges_c.vector_table import unit
-from eges_c.vectors import KeyedVectors
-from eges_c.vocabulary import Vocabulary
+from eges_c.vectors.keyed_vectors import KeyedVectors
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eges_c.arrays import Doubles, Mask, Offsets, Rows
+from eges_c._util.arrays import Doubles, Mask, Offsets, Rows
 
 Z = 1.96
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from eges_c.arrays import Doubles, Mask, Offsets, Rows
-from eges_c.corpus import Corpus, Sequences
-from eges_c.graph import ItemGraph
-from eges_c.walks import Walks
+from eges_c._util.arrays import Doubles, Mask, Offsets, Rows
+from eges_c.data.corpus import Corpus, Sequences
+from eges_c.graph.item_graph import ItemGraph
+from eges_c.graph.walks import Walks
 
 HISTORY = 100  # the last events that a case remembers
 CASES_A_SESSION = 10  # on average at most, so that no crawler decides the result

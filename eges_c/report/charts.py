@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from eges_c.arrays import Floats, Mask
-from eges_c.extras import require
+from eges_c._util.arrays import Floats, Mask
+from eges_c._util.extras import require
 from eges_c.report.markup import short, text
 from eges_c.report.samples import Attention, ItemMap
 

@@ -5,8 +5,9 @@ A linear projection will not do: two of a hundred directions hold almost none of
 
 import numpy as np
 
-from eges_c.arrays import Floats, Rows
-from eges_c.search import Index, top_k
+from eges_c._util.arrays import Floats, Rows
+from eges_c._util.ragged import Ragged
+from eges_c.vectors.search import Index, top_k
 
 NEIGHBOURS = 12
 STEPS = 300
@@ -17,11 +18,9 @@ PULL = (12, 1)  # early, while clusters find their places, and late
 
 def nearest(vectors: Floats, workers: int) -> Rows:
     """Return each unit vector's nearest others: fewer in a small set, where twelve would span its groups."""
-    rows = np.arange(len(vectors) + 1, dtype=np.int32)
+    themselves = Ragged.singles(np.arange(len(vectors), dtype=np.int32))
     count = min(NEIGHBOURS, len(vectors) // 10 + 1, len(vectors) - 1)
-    return top_k(
-        Index(vectors), vectors, count, excluded=(rows.astype(np.int64), rows[:-1]), workers=workers
-    )[0]
+    return top_k(Index(vectors), vectors, count, excluded=themselves, workers=workers)[0]
 
 
 def place(vectors: Floats, neighbours: Rows, rng: np.random.Generator) -> Floats:

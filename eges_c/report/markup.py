@@ -3,8 +3,8 @@
 import re
 from html import escape
 
-from eges_c.model import EGES
-from eges_c.summary import Summary
+from eges_c.ranking.recommender import Recommender
+from eges_c.ranking.summary import ModelSummary
 
 # Control characters, halves of surrogate pairs, and marks that would reverse the text that follows.
 _UNSHOWABLE = re.compile("[\0-\x1f\x7f-\x9f\ud800-\udfff\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
@@ -25,7 +25,7 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-def summary_html(model: EGES) -> str:
+def summary_html(model: Recommender) -> str:
     """Return a table of what the model holds."""
     try:
         summary = model.summary
@@ -38,7 +38,7 @@ def summary_html(model: EGES) -> str:
     return f"<table>{''.join(rows)}</table>"
 
 
-def _facts(summary: Summary) -> dict[str, str]:
+def _facts(summary: ModelSummary) -> dict[str, str]:
     fields = ", ".join(f"{text(name)} ({plural(count, 'value')})" for name, count in summary.fields.items())
     facts = {
         "Model": f"{summary.kind}, {summary.objective} objective, {plural(summary.vector_size, 'dimension')}",

@@ -3,16 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from eges_c.atomic import PathLike, check_writable, replacing
+from eges_c._util.atomic import PathLike, check_writable, replacing
+from eges_c._util.extras import require
+from eges_c.data.vocabulary import Key, Ranking
 from eges_c.evaluation import Evaluation
-from eges_c.extras import require
-from eges_c.model import EGES
-from eges_c.ranking import Ranking
+from eges_c.ranking.recommender import Recommender
 from eges_c.report.charts import attention_charts, loss_chart, map_chart
 from eges_c.report.markup import plural, short, summary_html, text
 from eges_c.report.samples import Example, ItemMap, Sampler
 from eges_c.report.titles import Titles
-from eges_c.vocabulary import Key
 
 HEAD = """<!DOCTYPE html>
 <html lang="en"><head><meta charset="utf-8">
@@ -45,7 +44,7 @@ SEGMENTS = {
 
 
 def write_report(
-    model: EGES,
+    model: Recommender,
     path: PathLike,
     *,
     color_by: str | None = None,
@@ -61,9 +60,9 @@ def write_report(
     """
     require("matplotlib", "report")
     check_writable(path)
-    serving = model.serving
+    serving = model._snapshot
     if color_by is not None:
-        serving.inventory.side.having(color_by, [])  # refuses an unknown field
+        serving.catalogue.side.having(color_by, [])  # refuses an unknown field
     if evaluation is not None and not isinstance(evaluation, Evaluation):
         evaluation = Evaluation.from_dict(evaluation)
     names, sampler = Titles(titles, serving.items), Sampler(model)
@@ -89,9 +88,9 @@ def _attention(sampler: Sampler) -> str:
     return f'<p class="note">{note}</p><div class="pair"><div>{by_field}</div><div>{by_band}</div></div>'
 
 
-def _map(model: EGES, item_map: ItemMap, titles: Titles) -> str:
-    items, rows, field = model.serving.items, item_map.rows, item_map.colouring.field
-    warm = model.serving.warm[rows]
+def _map(model: Recommender, item_map: ItemMap, titles: Titles) -> str:
+    items, rows, field = model.wv.vocabulary, item_map.rows, item_map.colouring.field
+    warm = model._snapshot.warm[rows]
     shown = f"All {len(items):,} items."
     if len(rows) < len(items):
         shown = f"{len(rows):,} of the {len(items):,} items: the most popular, and a sample of the others."
@@ -108,7 +107,7 @@ def _map(model: EGES, item_map: ItemMap, titles: Titles) -> str:
     return f'<p class="note">{note}</p>' + map_chart(item_map, warm, names)
 
 
-def _examples(model: EGES, examples: dict[str, list[Example]], titles: Titles) -> str:
+def _examples(model: Recommender, examples: dict[str, list[Example]], titles: Titles) -> str:
     def name(key: Key) -> str:
         title = titles.get(key)
         return (
@@ -122,9 +121,7 @@ def _examples(model: EGES, examples: dict[str, list[Example]], titles: Titles) -
 
     def row(example: Example) -> str:
         facts = [plural(example.events, "event")]
-        for field, value in model.serving.inventory.side.describe(
-            model.serving.items.row(example.key)
-        ).items():
+        for field, value in model.catalogue.side.describe(model.wv.vocabulary.row(example.key)).items():
             facts.append(
                 f"{short(field, 24)}: {', '.join(map(str, value)) if isinstance(value, list) else value}"
             )

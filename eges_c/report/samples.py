@@ -6,14 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from eges_c.arrays import Doubles, Floats, Rows
-from eges_c.evaluation.contest import HEAD_SHARE
-from eges_c.model import EGES
-from eges_c.ranking import Ranking
+from eges_c._util.arrays import Doubles, Floats, Rows, unit
+from eges_c.data.side_info import SideInfo
+from eges_c.data.vocabulary import Key, Ranking
+from eges_c.evaluation.holdout import HEAD_SHARE
+from eges_c.ranking.recommender import Recommender
 from eges_c.report.layout import nearest, place
-from eges_c.side_info import SideInfo
-from eges_c.vector_table import unit
-from eges_c.vocabulary import Key
 
 MAPPED_POPULAR, MAPPED_OTHERS, MAPPED_COLD = 1500, 1200, 300
 ATTENDED = 300  # items in each band of popularity
@@ -50,11 +48,11 @@ class Example(NamedTuple):
 
 @dataclass
 class Sampler:
-    model: EGES
+    model: Recommender
 
     def __post_init__(self) -> None:
-        self.serving, self.rng = self.model.serving, np.random.default_rng(0)
-        self.events = self.serving.inventory.counts[: len(self.serving.items)]
+        self.serving, self.rng = self.model._snapshot, np.random.default_rng(0)
+        self.events = self.serving.catalogue.counts[: len(self.serving.items)]
         order = np.argsort(-self.events, kind="stable").astype(np.int32)
         self.warm, self.cold = order[self.serving.warm[order]], order[~self.serving.warm[order]]
 
@@ -69,7 +67,7 @@ class Sampler:
         # The coordinates that were not learned say how often an item was seen, not what it is.
         vectors = unit(self.serving.vectors[rows, : self.serving.weights.n_learned])
         neighbours = nearest(vectors, self.model.workers)
-        side = self.serving.inventory.side.select(self.serving.items.take(rows))
+        side = self.serving.catalogue.side.select(self.serving.items.take(rows))
         fields = [at for at in range(len(side.fields)) if color_by is None or at == side.find_field(color_by)]
         colourings = [
             _by_field(side, at, neighbours) for at in fields if color_by or len(side.values[at]) > 1
@@ -85,8 +83,10 @@ class Sampler:
         _, labels, groups, _ = self._by_popularity(rows)
         by_band = {}
         for group, label in enumerate(labels):
-            weights = self.serving.attention(
-                self.serving.items.keys(self._some(rows[groups == group], ATTENDED))
+            weights = list(
+                map(
+                    self.model.attention, self.serving.items.keys(self._some(rows[groups == group], ATTENDED))
+                )
             )
             by_band[str(label)] = np.mean([list(one.values()) for one in weights], axis=0)
         overall = np.average(list(by_band.values()), axis=0, weights=np.bincount(groups))

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from eges_c.fields import plain
+from eges_c.data.fields import plain
+from eges_c.data.vocabulary import Key, Vocabulary
 from eges_c.tables.titles import read_titles
-from eges_c.vocabulary import Key, Vocabulary
 
 
 class Titles:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from contextlib import suppress
 
-from eges_c.fields import Cell, plain
+from eges_c.data.fields import Cell, plain
 
 _MISSING = re.compile(r"NULL|null|N/A|n/a|NaN|nan|<NA>|\[\]|#[A-Z/0]+[!?]|#N/A")
 _NO_NUMBER = {"na", "none", "-", "--", "?", "inf", "-inf", "infinity", "-infinity"}

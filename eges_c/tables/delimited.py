@@ -14,7 +14,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eges_c.fields import fold
+from eges_c.data.fields import fold
 from eges_c.tables.files import open_bytes
 
 MAX_LINE = 2_000_000

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from eges_c.arrays import Doubles, Rows
+from eges_c._util.arrays import Doubles, Rows
+from eges_c.data.vocabulary import Vocabulary
 from eges_c.tables import names
 from eges_c.tables.delimited import Dialect
 from eges_c.tables.sources import read_table
 from eges_c.tables.table import Encoder, Table
-from eges_c.vocabulary import Vocabulary
 
 _ROLES = ("source", "target", "weight")
 

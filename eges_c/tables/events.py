@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from eges_c.arrays import Mask, Rows
-from eges_c.fields import fold
+from eges_c import defaults
+from eges_c._util.arrays import Mask, Rows
+from eges_c.data.fields import fold
+from eges_c.data.vocabulary import Vocabulary
 from eges_c.tables import names
 from eges_c.tables.delimited import SKIPPING, Dialect
 from eges_c.tables.log import Batch, Log
@@ -19,7 +21,6 @@ from eges_c.tables.sessions import HOUR, Events, Sessions, Summary
 from eges_c.tables.sources import read_table
 from eges_c.tables.table import SAMPLE, Encoder, Table
 from eges_c.tables.times import Clock, Duration, Moment, as_micros, as_seconds, read_clock, spell_seconds
-from eges_c.vocabulary import Vocabulary
 
 SPILL_BYTES = 1 << 28
 _MISSING, _UNREADABLE = -(2**63) + 1, -(2**63) + 2
@@ -39,7 +40,7 @@ def read_events(
     session: str | None = None,
     action: str | None = None,
     dwell: str | None = None,
-    gap: Duration | None = "auto",
+    gap: Duration | None = defaults.GAP,
     actions: str | Sequence[str] | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
@@ -49,7 +50,7 @@ def read_events(
     time_format: str | None = None,
     header: Sequence[str] | None = None,
     delimiter: str | None = None,
-    encoding: str = "utf-8",
+    encoding: str = defaults.ENCODING,
     skip_bad_rows: bool = False,
 ) -> Sessions:
     """Read a log of events as sessions. The result's `summary` accounts for every row.

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from eges_c.arrays import Rows
-from eges_c.columns import Catalogue, Column, column_of, from_pandas, is_pandas, lacks_id, with_index
-from eges_c.fields import BINS, Field, fold
-from eges_c.side_info import SideInfo
+from eges_c import defaults
+from eges_c._util.arrays import Rows
+from eges_c.data.columns import Column, ItemTable, column_of, from_pandas, is_pandas, lacks_id, with_index
+from eges_c.data.fields import Field, fold
+from eges_c.data.side_info import SideInfo
 from eges_c.tables import names
 from eges_c.tables.cells import as_numbers, unmarked
 from eges_c.tables.delimited import SKIPPING, Dialect
@@ -30,13 +31,13 @@ def read_items(
     item: str | None = None,
     fields: Names = None,
     lists: Names = None,
-    separator: str = "|",
+    separator: str = defaults.SEPARATOR,
     words: Names = None,
     numeric: Names = None,
-    bins: int = BINS,
+    bins: int = defaults.BINS,
     header: Sequence[str] | None = None,
     delimiter: str | None = None,
-    encoding: str = "utf-8",
+    encoding: str = defaults.ENCODING,
     skip_bad_rows: bool = False,
 ) -> SideInfo:
     """Read a table with one row an item.
@@ -61,15 +62,15 @@ def read_items(
     known = names.usual("item") | {"id", *map(fold, mentioned)}
     dialect = Dialect(known, names.as_names(header), delimiter, encoding, skip_bad_rows)
 
-    def finish(catalogue: Catalogue, text_delimiter: str | None = None) -> SideInfo:
-        titles = [column.name for column in catalogue.columns]
+    def finish(item_table: ItemTable, text_delimiter: str | None = None) -> SideInfo:
+        titles = [column.name for column in item_table.columns]
         chosen: dict[int, str] = {}
         for option, given in rules.items():
             for name in names.as_names(given):
                 if chosen.setdefault(names.named(titles, name, option), option) != option:
                     raise ValueError(f"field {name!r} is named in more than one of lists, words and numeric")
         columns, built = [], []
-        for at, column in enumerate(catalogue.columns):
+        for at, column in enumerate(item_table.columns):
             cells = [unmarked(cell, separator) for cell in column.cells] if text_delimiter else column.cells
             if chosen.get(at) == "numeric":
                 cells = as_numbers(cells, decimal_comma=True) or cells
@@ -77,10 +78,10 @@ def read_items(
                 cells = as_numbers(cells, decimal_comma=text_delimiter != ",") or cells
             columns.append(column._replace(cells=cells))
             built.append(
-                _field(columns[-1], catalogue.sample(column), chosen.get(at), rules, separator, bins)
+                _field(columns[-1], item_table.sample(column), chosen.get(at), rules, separator, bins)
             )
-        catalogue = catalogue._replace(columns=columns)
-        return replace(SideInfo.build(catalogue, built), raw=catalogue)
+        item_table = item_table._replace(columns=columns)
+        return replace(SideInfo.build(item_table, built), raw=item_table)
 
     if is_pandas(source):
         frame = with_index(source)
@@ -137,7 +138,7 @@ def _report(skipped: int, label: str) -> None:
         warnings.warn(f"left out {skipped:,} bad rows of {label}", stacklevel=2)
 
 
-def _catalogue(table: Table, item: int, fields: list[tuple[str, int]], skip_bad_rows: bool) -> Catalogue:
+def _catalogue(table: Table, item: int, fields: list[tuple[str, int]], skip_bad_rows: bool) -> ItemTable:
     ids = table.ids(item)
     good = f"{ids} <> ''" + f" AND lower({ids}) NOT IN ('total', 'totals', 'grand total')" * bool(
         table.delimiter
@@ -169,7 +170,7 @@ def _catalogue(table: Table, item: int, fields: list[tuple[str, int]], skip_bad_
         columns.append(
             column_of(name, (parse(str(text)) if text else None for text in encode.vocabulary), picks, rows)
         )
-    return Catalogue(encoders[0].renumber(owners), owners, columns)
+    return ItemTable(encoders[0].renumber(owners), owners, columns)
 
 
 def _element(table: Table, at: int) -> str:

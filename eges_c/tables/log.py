@@ -5,9 +5,9 @@ from typing import IO, NamedTuple
 
 import numpy as np
 
-from eges_c._events import scatter, sort_by_time
-from eges_c._ids import Index, Packed, pack_integers
-from eges_c.arrays import Mask, Offsets, Rows
+from eges_c._native.events import scatter, sort_by_time
+from eges_c._native.ids import IdIndex, PackedIds, pack_integers
+from eges_c._util.arrays import Mask, Offsets, Rows
 from eges_c.tables.sessions import Events
 
 
@@ -76,7 +76,7 @@ class Log:
             return lambda batch: batch.users, self._n_users
         if not self._n_users or not self._users_share_sessions():
             return lambda batch: batch.sessions, self._n_sessions
-        pairs = Index(Packed())
+        pairs = IdIndex(PackedIds())
 
         def owners_of(batch: Batch) -> Rows:
             return pairs.find(pack_integers(batch.users.astype(np.int64) << 32 | batch.sessions), add=True)

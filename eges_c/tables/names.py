@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from eges_c.fields import fold
+from eges_c.data.fields import fold
 
 # Folded names in tiers: a later tier counts only where no earlier one matches.
 _USUAL = {

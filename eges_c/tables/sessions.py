@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from eges_c.arrays import Mask, Offsets, Rows
-from eges_c.corpus import BLOCK, Sequences
-from eges_c.side_info import SideInfo
+from eges_c._util.arrays import Mask, Offsets, Rows
+from eges_c.data.corpus import BLOCK, Sequences
+from eges_c.data.side_info import SideInfo
+from eges_c.data.vocabulary import Vocabulary
 from eges_c.tables.times import SECOND
-from eges_c.vocabulary import Vocabulary
 
 HOUR = 3600.0
 _WIDER = (24 * HOUR, 7 * 24 * HOUR, 30 * 24 * HOUR)

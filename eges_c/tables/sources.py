@@ -9,13 +9,13 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from eges_c._arrow import StreamError
-from eges_c.columns import is_pandas, with_index
-from eges_c.fields import fold
+from eges_c._native.arrow import StreamError
+from eges_c._util.threads import usable_cores
+from eges_c.data.columns import is_pandas, with_index
+from eges_c.data.fields import fold
 from eges_c.tables.delimited import MAX_LINE, Dialect, Layout, find_layout, find_line, tidy
 from eges_c.tables.files import find_files, format_of, is_gzip
 from eges_c.tables.table import Table, literal
-from eges_c.threads import usable_cores
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

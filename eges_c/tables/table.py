@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eges_c._arrow import batches
-from eges_c._ids import Index, Packed
-from eges_c._tokens import tally
-from eges_c.arrays import Offsets, Rows
-from eges_c.corpus import BLOCK
-from eges_c.vocabulary import Vocabulary
+from eges_c._native.arrow import batches
+from eges_c._native.ids import IdIndex, PackedIds
+from eges_c._native.tokens import tally
+from eges_c._util.arrays import Offsets, Rows
+from eges_c.data.corpus import BLOCK
+from eges_c.data.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -34,10 +34,12 @@ class Encoder:
 
     def __init__(self, integral: bool = False) -> None:
         self._integral = integral
-        self._index = Index(Packed(np.empty(0, np.uint8), np.zeros(2, np.int64), np.zeros(1, np.uint8)))
+        self._index = IdIndex(PackedIds(np.empty(0, np.uint8), np.zeros(2, np.int64), np.zeros(1, np.uint8)))
 
     def __call__(self, text: Text) -> Rows:
-        return self._index.find(Packed(*text, np.full(len(text[1]) - 1, self._integral, np.uint8)), add=True)
+        return self._index.find(
+            PackedIds(*text, np.full(len(text[1]) - 1, self._integral, np.uint8)), add=True
+        )
 
     @property
     def vocabulary(self) -> Vocabulary:

@@ -6,7 +6,7 @@ import pandas as pd
 
 from eges_c import EGES
 from eges_c.cli.demo import STEPS
-from eges_c.demo import ABOUT, BESTSELLER, NEWCOMER, write_shop
+from eges_c.cli.demo_shop import ABOUT, BESTSELLER, NEWCOMER, write_shop
 
 
 def test_the_demo_is_labelled_and_prints_neighbours(demo):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from eges_c import EGES, KeyedVectors, distributed
-from eges_c.demo import BESTSELLER, NEWCOMER
+from eges_c.cli.demo_shop import BESTSELLER, NEWCOMER
 from eges_c.distributed.actors import Request
 
 

@@ -46,10 +46,14 @@ assert not {"numpy", "duckdb"} & set(sys.modules)
         ("model:EGES.update", [UPDATE, options.CHECKPOINT], "sentences side_info"),
         ("model:EGES.recommend", [RECOMMEND], "history"),
         ("model:EGES.export_neighbors", [NEIGHBORS], "path backend"),
-        ("graph:ItemGraph.walks", [options.WALKS.only("num_walks", "walk_length", "p", "q")], "seed"),
+        (
+            "graph.item_graph:ItemGraph.walks",
+            [options.WALKS.only("num_walks", "walk_length", "p", "q")],
+            "seed",
+        ),
         ("tables.events:read_events", [options.LOG], "source"),
         ("tables.items:read_items", [options.TABLE], ""),
-        ("evaluation:evaluate", [TEST], "sessions side_info walks seed settings"),
+        ("validation:evaluate", [TEST], "sessions side_info walks seed settings"),
         ("report:write_report", [PAGE], "model path titles"),
         ("distributed:train", [options.RAY, options.CHECKPOINT], "model"),
     ],
@@ -58,6 +62,11 @@ def test_options_are_the_python_arguments(function, families, elsewhere):
     parameters = inspect.signature(pkgutil.resolve_name(f"eges_c.{function}")).parameters
     offered = {name for family in families for name in family.options}
     assert set(parameters) - {"self"} == offered | set(elsewhere.split())
+    for name, details in (option for family in families for option in family.options.items()):
+        default = parameters[name].default
+        assert details.get("shown", False) == (default not in (None, inspect.Parameter.empty) and default), (
+            name
+        )
 
 
 def test_help_shows_the_python_defaults(eges):

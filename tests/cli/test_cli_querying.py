@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from eges_c import EGES
-from eges_c.demo import BESTSELLER, COMPANION, NEWCOMER
+from eges_c.cli.demo_shop import BESTSELLER, COMPANION, NEWCOMER
 
 
 def pairs(entries):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from eges_c import EGES, ItemGraph, evaluate, read_events, read_items
-from eges_c.demo import BESTSELLER, NEWCOMER
-from eges_c.epochs import Checkpoint
+from eges_c.cli.demo_shop import BESTSELLER, NEWCOMER
+from eges_c.training.epochs import Checkpoint
 
 QUICK = "--epochs 2 --workers 1"
 

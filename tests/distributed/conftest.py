@@ -30,7 +30,7 @@ def untrained(sessions):
 @pytest.fixture(scope="session")
 def assert_same():
     def check(model, expected):
-        np.testing.assert_array_equal(model.serving.weights.table, expected.serving.weights.table)
+        np.testing.assert_array_equal(model._snapshot.weights.table, expected._snapshot.weights.table)
         assert model.losses == pytest.approx(expected.losses, rel=1e-12)
 
     return check

@@ -10,11 +10,11 @@ import tempfile
 
 import numpy as np
 import pytest
+from simulation import simulated
 
 from eges_c import EGES, DivergenceError, ItemGraph, distributed
 from eges_c.distributed import ClusterError, actors
 from eges_c.distributed.cluster import loopback_only
-from eges_c.distributed.simulation import simulated
 
 ray = pytest.importorskip("ray")
 cluster_utils = pytest.importorskip("ray.cluster_utils")
@@ -181,7 +181,7 @@ class TestThreeNodes:
     def test_an_export_equals_one_machine_s_though_a_worker_dies(
         self, untrained, before_call, tmp_path, monkeypatch
     ):
-        monkeypatch.setattr("eges_c.neighbors.BLOCK_PAIRS", 400)
+        monkeypatch.setattr("eges_c.export.neighbors.BLOCK_PAIRS", 400)
         model, options = untrained().train(), {"different": "shelf", "candidates": range(500)}
         seen = before_call("__call__", 6, kill_first)
         report = distributed.export_neighbors(

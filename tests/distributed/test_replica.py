@@ -2,12 +2,12 @@ from contextlib import nullcontext
 
 import numpy as np
 import pytest
+from simulation import simulated
 
-from eges_c import native
-from eges_c.corpus import Sequences
-from eges_c.corpus_sources import as_corpus
+from eges_c._native import builds
+from eges_c.data.corpus import Sequences
+from eges_c.data.sentences import as_corpus
 from eges_c.distributed.replica import Changes, Replica, portable
-from eges_c.distributed.simulation import simulated
 
 
 def trainer_of(model):
@@ -42,12 +42,12 @@ def naive_merge(base, tables, width, adagrad):
     return merged
 
 
-@pytest.mark.parametrize("variant", native.runnable_variants())
+@pytest.mark.parametrize("variant", builds.runnable_variants())
 @pytest.mark.parametrize("objective", ["cosine", "dot"])
 def test_a_merge_equals_its_naive_twin(untrained, objective, variant, monkeypatch):
     monkeypatch.setenv("EGES_SIMD", variant)
     trainer = trainer_of(untrained(objective=objective, vector_size=21))
-    base, width = trainer.weights.table, trainer.weights.width
+    base, width = trainer.weights.table, trainer.weights.layout.width
     replicas = [loaded(trainer, threads) for threads in (1, 2, 1)]
     sent = [replica.train([step], step, 3)[1:] for step, replica in enumerate(replicas)]
     tables = [replica.table.copy() for replica in replicas]

@@ -3,12 +3,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from simulation import Simulation, simulated
 
 from eges_c.distributed import rounds
-from eges_c.distributed.crew import WorkerLost
 from eges_c.distributed.farm import QUEUED, farm
+from eges_c.distributed.pool import WorkerLost
 from eges_c.distributed.replica import Replica
-from eges_c.distributed.simulation import Simulation, simulated
 
 
 class Mortal(Simulation):
@@ -44,7 +44,9 @@ def train_mortally(model, fatal, victims, replaced=True):
 def test_one_worker_trains_as_one_machine_does(untrained, objective):
     alone = untrained(objective=objective).train()
     model = untrained(objective=objective).train(backend=simulated(1))
-    np.testing.assert_allclose(model.serving.weights.table, alone.serving.weights.table, rtol=1e-3, atol=1e-3)
+    np.testing.assert_allclose(
+        model._snapshot.weights.table, alone._snapshot.weights.table, rtol=1e-3, atol=1e-3
+    )
     assert model.losses == pytest.approx(alone.losses, rel=1e-4)
 
 

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from eges_c.side_sources import as_side_info
 from eges_c.tables import events
 from eges_c.tables.events import read_events
+from eges_c.tables.side_info import as_side_info
 
 T = 1_700_000_000
 DAY = 86_400

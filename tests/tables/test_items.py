@@ -4,8 +4,8 @@ import numpy as np
 import polars as pl
 import pytest
 
-from eges_c.side_sources import as_side_info
 from eges_c.tables.items import read_items
+from eges_c.tables.side_info import as_side_info
 
 RECORDS = {
     n: {

@@ -1,3 +1,0 @@
-from eges_c.arrays import Doubles, Floats, Offsets, Rows
-
-def build_alias(weights: Doubles, offsets: Offsets) -> tuple[Floats, Rows]: ...

@@ -1,0 +1,3 @@
+from eges_c._util.arrays import Doubles, Floats, Offsets, Rows
+
+def build_alias(weights: Doubles, offsets: Offsets) -> tuple[Floats, Rows]: ...

@@ -1,0 +1,28 @@
+"""Choose among the builds of the vectorised native modules."""
+
+import importlib
+import importlib.util
+import os
+from types import ModuleType
+
+from eges_c._native.cpu import has_avx2
+
+SUFFIXES = {"baseline": "", "avx2": "_avx2"}
+
+
+def runnable_variants() -> list[str]:
+    """Return the variants that were built and that this processor can run, fastest last."""
+    built = importlib.util.find_spec("eges_c._train_avx2") is not None
+    return ["baseline", "avx2"] if built and has_avx2() else ["baseline"]
+
+
+def chosen_variant() -> str:
+    runnable = runnable_variants()
+    variant = os.environ.get("EGES_SIMD") or runnable[-1]
+    if variant not in runnable:
+        raise ValueError(f"EGES_SIMD={variant!r} cannot run on this machine; choose from {runnable}")
+    return variant
+
+
+def load(module: str, variant: str | None = None) -> ModuleType:
+    return importlib.import_module(module + SUFFIXES[variant or chosen_variant()])

@@ -1,0 +1,6 @@
+from eges_c._util.arrays import Offsets, Rows
+
+def scatter(
+    owners: Rows, items: Rows, moments: Offsets, cursors: Offsets, tokens: Rows, times: Offsets
+) -> None: ...
+def sort_by_time(offsets: Offsets, tokens: Rows, times: Offsets) -> None: ...

@@ -1,0 +1,27 @@
+# Declarations of the primitives in simd.h, which documents them.
+
+from libc.stdint cimport int32_t
+
+
+cdef extern from "simd.h" nogil:
+    enum: PAD
+    void exps(const float* x, Py_ssize_t count, float* out)
+    float logistic(const float* score, float* weight, Py_ssize_t count, float slope, float bias, float rate)
+    float dot(const float* x, const float* y, Py_ssize_t width)
+    void dots(
+        float** x, Py_ssize_t nx, float** y, Py_ssize_t ny, Py_ssize_t width, float* out, Py_ssize_t step
+    )
+    void weighted_sums(
+        float** out, Py_ssize_t n_out, bint add, float** rows, Py_ssize_t count,
+        const float* weights, Py_ssize_t out_step, Py_ssize_t step, Py_ssize_t width,
+    )
+    void rescale(float* out, float factor, const float* x, Py_ssize_t width)
+    void blend(float* out, float a, const float* x, float b, const float* y, Py_ssize_t width)
+
+    enum: CAN_SCREEN
+    void dots4(const float* queries, int count, const float** rows, Py_ssize_t gap, Py_ssize_t length,
+               float* out, Py_ssize_t stride, float* squares)
+    Py_ssize_t next_above(const float* x, Py_ssize_t at, Py_ssize_t width, float floor)
+    void add_exps(const float* x, float shift, int width, float* out)
+    int screen4x24(const int32_t* rows, const int32_t* panel, int pairs, int32_t slack, const float* row_step,
+                   const float* bias, const float* query_step, const float* floors, int* hits)

@@ -1,0 +1,202 @@
+"""Random walks on a CSR graph. Many walks advance in turn, so that their cache misses overlap.
+
+node2vec (Grover and Leskovec 2016) multiplies an edge's weight by 1/p if it leads back to the previous node,
+by 1 if it leads to one of that node's targets, and by 1/q otherwise. Here a first-order step is proposed,
+and kept with a probability in proportion to that bias, so no table is needed for pairs of edges.
+"""
+
+import numpy as np
+
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memmove
+
+from eges_c._native.prefetch cimport prefetch
+from eges_c._native.random cimport random_below, random_bits, random_unit
+
+cdef enum:
+    LANES = 32
+
+cdef struct Choice:  # an alias table's entry, with both outcomes beside it for one cache miss
+    float accept
+    int32_t target
+    int32_t alias
+
+cdef struct Graph:
+    const int64_t* offsets
+    const int32_t* targets
+    const double* weights
+    const double* totals
+    const Choice* choices  # NULL where all weights are equal
+    double back, away  # the biases 1/p and 1/q
+    double floor, ceiling  # the range of the biases, but for `back`
+
+cdef struct Lane:
+    uint64_t random
+    int64_t walk, edge, refusals
+    int32_t* path
+    int32_t length, node
+
+
+cdef inline double random_double(uint64_t* state) noexcept nogil:
+    return <int64_t>(random_bits(state) >> 11) * (1.0 / 9007199254740992.0)
+
+
+cdef inline uint64_t stream(uint64_t seed, uint64_t number) noexcept nogil:
+    cdef uint64_t state = random_bits(&seed) + number
+    return random_bits(&state)
+
+
+cdef inline int32_t shuffled(uint64_t place, uint64_t size, int bits, uint64_t key) noexcept nogil:
+    """Permute range(size) with no table: repeat a bijection on `bits` bits until it lands in range."""
+    cdef uint64_t state
+    while True:
+        state = key
+        for _ in range(3):
+            place = (place * 0x9E3779B97F4A7C15ULL + random_bits(&state)) & ((1ULL << bits) - 1)
+            place ^= place >> (bits // 2 + 1)
+        if place < size:
+            return <int32_t>place
+
+
+cdef inline int64_t find_edge(const Graph* graph, int32_t source, int32_t target) noexcept nogil:
+    """Return an edge's place, or -1. The source has edges."""
+    cdef int64_t low = graph.offsets[source], size = graph.offsets[source + 1] - low, half
+    while size > 1:
+        half = size >> 1
+        low += half * (graph.targets[low + half] <= target)
+        size -= half
+    return low if graph.targets[low] == target else -1
+
+
+cdef inline double bias(const Graph* graph, int32_t previous, int32_t target) noexcept nogil:
+    if target == previous:
+        return graph.back
+    return graph.away if find_edge(graph, previous, target) < 0 else 1
+
+
+cdef int32_t step_exactly(const Graph* graph, Lane* lane, int32_t previous) noexcept nogil:
+    cdef double total = 0, weight
+    cdef int32_t chosen = -1
+    cdef int64_t edge
+    for edge in range(graph.offsets[lane.node], graph.offsets[lane.node + 1]):
+        weight = graph.weights[edge] / graph.totals[lane.node] * bias(graph, previous, graph.targets[edge])
+        total += weight
+        if chosen < 0 or random_double(&lane.random) * total < weight:
+            chosen = graph.targets[edge]
+    return chosen
+
+
+cdef inline int32_t second_order(const Graph* graph, Lane* lane, int32_t proposed) noexcept nogil:
+    """Return the next node, or -1 to ask for another proposal."""
+    cdef int32_t previous = lane.path[lane.length - 2]
+    cdef int64_t edge, degree = graph.offsets[lane.node + 1] - graph.offsets[lane.node]
+    cdef double surplus = 0, dart
+    if degree == 1:
+        return proposed
+    if lane.refusals > degree + 4:  # extreme biases must not cost more than looking at every edge
+        return step_exactly(graph, lane, previous)
+    # The way back gets its bias above the ceiling as an outcome of its own, so a small p wastes no draws.
+    if graph.back > graph.ceiling:
+        edge = find_edge(graph, lane.node, previous)
+        if edge >= 0:
+            surplus = graph.weights[edge] / graph.totals[lane.node] if graph.choices else 1.0 / degree
+            surplus *= graph.back - graph.ceiling
+    dart = random_double(&lane.random) * (graph.ceiling + surplus)
+    if dart >= graph.ceiling:
+        return previous
+    if (dart < graph.floor and proposed != previous) or dart < bias(graph, previous, proposed):
+        return proposed
+    return -1
+
+
+cdef inline void pick_edge(const Graph* graph, Lane* lane) noexcept nogil:
+    cdef int64_t start = graph.offsets[lane.node], degree = graph.offsets[lane.node + 1] - start
+    lane.edge = start + random_below(&lane.random, <uint32_t>degree)
+    prefetch(<const void*>(graph.choices + lane.edge) if graph.choices else graph.targets + lane.edge)
+    if not degree:
+        lane.edge = -1
+
+
+cdef inline void follow_edge(const Graph* graph, Lane* lane, bint biased) noexcept nogil:
+    cdef const Choice* choice
+    cdef int32_t node
+    if graph.choices:
+        choice = graph.choices + lane.edge
+        node = choice.alias + (choice.target - choice.alias) * (random_unit(&lane.random) < choice.accept)
+    else:
+        node = graph.targets[lane.edge]
+    if biased and lane.length > 1:
+        node = second_order(graph, lane, node)
+        lane.refusals = lane.refusals + 1 if node < 0 else 0
+        if node < 0:
+            return
+    prefetch(graph.offsets + node)
+    if biased:
+        prefetch(graph.totals + node)
+    lane.node = lane.path[lane.length] = node
+    lane.length += 1
+
+
+cdef void run_lanes(
+    const Graph* graph, Lane* lanes, int n_live, int32_t length, int64_t* lengths
+) noexcept nogil:
+    cdef bint biased = graph.back != 1 or graph.away != 1
+    cdef int i
+    while n_live:
+        for i in range(n_live):
+            pick_edge(graph, &lanes[i])
+        for i in range(n_live - 1, -1, -1):
+            if lanes[i].edge >= 0 and lanes[i].length < length:
+                follow_edge(graph, &lanes[i], biased)
+            else:
+                lengths[lanes[i].walk] = lanes[i].length
+                n_live -= 1
+                lanes[i] = lanes[n_live]
+
+
+def walk(adjacency, int64_t first, int64_t count, int32_t length, double p, double q, uint64_t seed):
+    """Return the tokens and offsets of `count` walks, each a pure function of the seed and its number.
+
+    Walks are numbered in rounds, and a round starts once from every node, in an order of its own.
+    """
+    cdef const int64_t[::1] offsets = adjacency.offsets
+    cdef const int32_t[::1] targets = adjacency.targets
+    cdef const double[::1] weights = adjacency.weights, totals = adjacency.totals
+    cdef const Choice[::1] choices = adjacency.choices
+    cdef Graph graph = Graph(
+        &offsets[0], &targets[0], &weights[0], &totals[0], NULL, 1 / p, 1 / q, min(1, 1 / q), max(1, 1 / q)
+    )
+    if choices.shape[0]:
+        graph.choices = &choices[0]
+    result = np.empty(count * length, np.int32), np.zeros(count + 1, np.int64)
+    cdef int32_t[::1] tokens = result[0]
+    cdef int64_t[::1] ends = result[1]
+    cdef int64_t n_nodes = totals.shape[0], number, i
+    cdef int bits = (len(adjacency.totals) - 1).bit_length()
+    cdef Lane[LANES] lanes
+    cdef int32_t node
+    with nogil:
+        for i in range(count):
+            number = first + i
+            node = shuffled(number % n_nodes, n_nodes, bits, stream(~seed, number // n_nodes))
+            prefetch(graph.offsets + node)
+            tokens[i * length] = node
+            lanes[i % LANES] = Lane(stream(seed, number), i, 0, 0, &tokens[i * length], 1, node)
+            if i % LANES == LANES - 1 or i == count - 1:
+                run_lanes(&graph, lanes, i % LANES + 1, length, &ends[1])
+        for i in range(count):  # close the gaps that dead ends left
+            if ends[i] != i * length:
+                memmove(&tokens[ends[i]], &tokens[i * length], ends[i + 1] * sizeof(int32_t))
+            ends[i + 1] += ends[i]
+    return result[0][:ends[count]], result[1]
+
+
+def claim_places(const int32_t[::1] sources, int64_t[::1] cursors):
+    """Return the place of each edge in a counting sort by source, advancing the sources' cursors."""
+    result = np.empty(sources.shape[0], np.int64)
+    cdef int64_t[::1] places = result
+    cdef Py_ssize_t i
+    for i in range(sources.shape[0]):
+        places[i] = cursors[sources[i]]
+        cursors[sources[i]] += 1
+    return result

@@ -1,0 +1,46 @@
+"""Names for the array types that cross module borders, and the smallest tools for them."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+Rows = NDArray[np.int32]
+Offsets = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+CACHE_LINE = 64  # bytes
+
+
+def round_up(number: int, step: int) -> int:
+    return -(-number // step) * step
+
+
+def spans(count: int, size: int) -> Iterator[slice]:
+    """Cut `range(count)` into slices of at most `size`."""
+    return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def pieces(array: NDArray[Any], size: int) -> Iterator[NDArray[Any]]:
+    return (array[span] for span in spans(len(array), size))
+
+
+def aligned_zeros(n_bytes: int) -> NDArray[np.uint8]:
+    """Return zeros that start a cache line, and share none with other data."""
+    spare = np.zeros(n_bytes + 4 * CACHE_LINE, np.uint8)
+    return spare[-spare.ctypes.data % CACHE_LINE :][:n_bytes]
+
+
+def unit(vectors: NDArray[Any]) -> NDArray[Any]:
+    """Scale vectors (the last axis) to length 1; zero stays zero."""
+    if vectors.ndim == 1:
+        norms: Any = math.sqrt(vectors.dot(vectors)) or 1
+    else:
+        norms = np.sqrt((vectors[:, None] @ vectors[:, :, None])[:, 0])  # the same bits as one by one
+        norms[norms == 0] = 1
+    scaled: NDArray[Any] = vectors / norms
+    return scaled

@@ -1,0 +1,179 @@
+"""Arrays and JSON in one checksummed safetensors file. docs/file-format.md gives the layout."""
+
+import json
+import math
+import os
+import zlib
+from collections.abc import Iterator, Mapping
+from io import BufferedReader
+from mmap import ACCESS_READ
+from mmap import mmap as map_file
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eges_c._util.arrays import aligned_zeros, pieces
+from eges_c._util.atomic import PathLike, replacing
+from eges_c.errors import ModelFileError
+
+Arrays = dict[str, NDArray[Any]]
+
+FORMAT = "eges-c"
+VERSION = 2
+ALIGNMENT = 64
+PADDING = "__padding__/"  # safetensors allows no gaps, so they are arrays too
+MAX_HEADER_BYTES = 1 << 24
+LARGE_TABLE_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 18
+DTYPES: dict[str, np.dtype[Any]] = {
+    "BOOL": np.dtype("?"),
+    **{f"{kind.upper()}{8 * size}": np.dtype(f"<{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)},
+    **{f"F{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
+}
+DTYPE_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+class Stored(NamedTuple):
+    version: int
+    meta: dict[str, Any]
+    arrays: Arrays
+
+
+class _Entry(NamedTuple):
+    name: str
+    dtype: np.dtype[Any]
+    shape: list[int]
+    start: int
+    stop: int
+    checksum: str
+
+
+def nested(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
+    return {f"{prefix}/{name}": array for name, array in arrays.items()}
+
+
+def section(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
+    """Undo `nested`, leaving out all other arrays."""
+    return {name[len(prefix) + 1 :]: arrays[name] for name in arrays if name.startswith(f"{prefix}/")}
+
+
+def write(path: PathLike, kind: str, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
+    """Write atomically, a block at a time."""
+    padded: Arrays = {}
+    for name, array in arrays.items():
+        if array.dtype not in DTYPE_NAMES:
+            raise TypeError(f"cannot store {name}, an array of {array.dtype}")
+        padded[name] = array
+        if gap := -array.nbytes % ALIGNMENT:
+            padded[PADDING + name] = np.zeros(gap, np.uint8)
+    about = {"format": FORMAT, "version": str(VERSION), "kind": kind, "meta": json.dumps(meta)}
+    checksums = dict.fromkeys(padded, 0)
+    header_size = len(_header(about, padded, checksums))  # checksums have a fixed width
+    if header_size > MAX_HEADER_BYTES:
+        raise ValueError(f"cannot write {path}: its header would pass {MAX_HEADER_BYTES:,} bytes")
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.seek(header_size)
+        for name, array in padded.items():
+            for block in _copied_blocks(np.atleast_1d(array)):
+                checksums[name] = zlib.crc32(block, checksums[name])
+                file.write(block)
+        file.seek(0)
+        file.write(_header(about, padded, checksums))
+
+
+def _copied_blocks(array: NDArray[Any]) -> Iterator[bytes]:
+    # Copies match their checksum even if another thread is changing the array.
+    step = max(BLOCK_BYTES // max(array[:1].nbytes, 1), 1)
+    return (np.ascontiguousarray(block).tobytes() for block in pieces(array, step))
+
+
+def _header(about: dict[str, str], arrays: Arrays, checksums: dict[str, int]) -> bytes:
+    about = about | {f"crc32/{name}": f"{checksum:08x}" for name, checksum in checksums.items()}
+    header: dict[str, Any] = {"__metadata__": about}
+    start = 0
+    for name, array in arrays.items():
+        span = [start, start := start + array.nbytes]
+        header[name] = {"dtype": DTYPE_NAMES[array.dtype], "shape": array.shape, "data_offsets": span}
+    about["crc32"] = _header_checksum(header)
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-(8 + len(text)) % ALIGNMENT)
+    return len(text).to_bytes(8, "little") + text
+
+
+def _header_checksum(header: dict[str, Any]) -> str:
+    return f"{zlib.crc32(json.dumps(header, sort_keys=True, separators=(',', ':')).encode()):08x}"
+
+
+def read(path: PathLike, kind: str, mmap: bool = False) -> Stored:
+    """Mapped arrays are read-only, and large float tables go unchecked."""
+    with Path(path).expanduser().open("rb") as file:
+        try:
+            version, meta, entries = _read_header(file, kind)
+            body = file.tell()
+            mapped = memoryview(map_file(file.fileno(), 0, access=ACCESS_READ))[body:] if mmap else None
+            arrays = {entry.name: _read_array(file, mapped, entry) for entry in entries}
+        except ModelFileError as error:
+            raise ModelFileError(f"{path} {error}") from None
+        except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
+            raise ModelFileError(f"{path} is damaged: its header makes no sense") from error
+    return Stored(version, meta, {name: arrays[name] for name in arrays if not name.startswith(PADDING)})
+
+
+def _read_header(file: BufferedReader, kind: str) -> tuple[int, dict[str, Any], list[_Entry]]:
+    file_size = os.fstat(file.fileno()).st_size
+    opening = file.read(9)
+    size = int.from_bytes(opening[:8], "little")
+    if len(opening) == 9 and not (opening.endswith(b"{") and 0 < size <= MAX_HEADER_BYTES):
+        raise ModelFileError(f"is not a file that {FORMAT} saved, or its start is damaged")
+    if file_size < 8 + max(size, 1):
+        raise ModelFileError(f"is cut short: it has only {file_size:,} bytes")
+    header = json.loads((opening[8:] + file.read(size - 1)).decode())
+    about = header.get("__metadata__", {})
+    if about.get("format") != FORMAT:
+        raise ModelFileError(f"is not a file that {FORMAT} saved")
+    if int(about["version"]) > VERSION:
+        raise ModelFileError(f"has format {about['version']}, newer than {VERSION}: upgrade {FORMAT}")
+    if about.pop("crc32") != _header_checksum(header):
+        raise ModelFileError("is damaged: its header fails its checksum")
+    if about["kind"] != kind:
+        raise ModelFileError(f"holds {about['kind']!r}, not {kind!r}")
+    entries = _entries(header)
+    expected = 8 + size + (entries[-1].stop if entries else 0)
+    if file_size != expected:
+        fault = "is cut short" if file_size < expected else "is damaged"
+        raise ModelFileError(f"{fault}: it has {file_size:,} bytes, and should have {expected:,}")
+    return int(about["version"]), {**json.loads(about["meta"])}, entries
+
+
+def _entries(header: dict[str, Any]) -> list[_Entry]:
+    """Return the arrays in the file's order, checked to follow each other with no gap or overlap."""
+    about = header.pop("__metadata__")
+    entries, position = [], 0
+    for name, spec in sorted(header.items(), key=lambda item: item[1]["data_offsets"]):
+        dtype, shape = DTYPES[spec["dtype"]], spec["shape"]
+        if len(shape) > 32 or not all(type(length) is int and length >= 0 for length in shape):
+            raise ValueError(f"{name} has an impossible shape")
+        start, position = position, position + math.prod(shape) * dtype.itemsize
+        if spec["data_offsets"] != [start, position]:
+            raise ValueError(f"{name} is out of place")
+        entries.append(_Entry(name, dtype, shape, start, position, about[f"crc32/{name}"]))
+    return entries
+
+
+def _read_array(file: BufferedReader, mapped: memoryview | None, entry: _Entry) -> NDArray[Any]:
+    size = entry.stop - entry.start
+    data = aligned_zeros(size).data if mapped is None else mapped[entry.start : entry.stop]
+    array = np.frombuffer(data, entry.dtype).reshape(entry.shape)
+    if mapped is not None and entry.dtype.kind == "f" and array.ndim > 1 and size >= LARGE_TABLE_BYTES:
+        return array
+    checksum = 0
+    for start in range(0, size, BLOCK_BYTES):
+        block = data[start : start + BLOCK_BYTES]
+        if mapped is None:
+            file.readinto(block)
+        checksum = zlib.crc32(block, checksum)
+    if f"{checksum:08x}" != entry.checksum:
+        raise ModelFileError(f"is damaged: {entry.name} fails its checksum")
+    return array

@@ -1,6 +1,0 @@
-from eges_c.arrays import Offsets, Rows
-
-def walk(
-    adjacency: object, first: int, count: int, length: int, p: float, q: float, seed: int
-) -> tuple[Rows, Offsets]: ...
-def claim_places(sources: Rows, cursors: Offsets) -> Offsets: ...

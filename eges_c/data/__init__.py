@@ -1,0 +1,1 @@
+"""Ids, sequences, side information and weights, as checked arrays."""

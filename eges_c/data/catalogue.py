@@ -1,0 +1,81 @@
+"""What a model knows about its items apart from their vectors: attributes and traffic."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from eges_c._util.arrays import Floats, Mask, Rows
+from eges_c._util.storage import Arrays, nested, section
+from eges_c.data.corpus import Corpus
+from eges_c.data.side_info import SideInfo
+from eges_c.data.vocabulary import Vocabulary
+
+STATISTICS = ("traffic", "counts", "idle")
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """Each array has one entry for each item of `side`."""
+
+    side: SideInfo
+    traffic: Floats  # recent events: old ones fade at each update
+    counts: Floats  # all events
+    idle: Floats  # updates since the item was last in a log or in side information
+
+    @classmethod
+    def of(cls, corpus: Corpus, side: SideInfo) -> "Catalogue":
+        """Return the catalogue of a first log."""
+        return cls(SideInfo.empty(), *(np.empty(0, np.float32) for _ in STATISTICS)).with_log(corpus, side, 1)
+
+    @property
+    def items(self) -> Vocabulary:
+        return self.side.items
+
+    def __len__(self) -> int:
+        return len(self.side)
+
+    def take(self, rows: Rows | Mask) -> "Catalogue":
+        kept = np.arange(len(self))[rows]
+        if np.array_equal(kept, np.arange(len(self))):
+            return self
+        side = self.side.select(self.items.take(kept))
+        return Catalogue(side, *(getattr(self, name)[kept] for name in STATISTICS))
+
+    def with_items(self, side: SideInfo) -> "Catalogue":
+        """Return this catalogue with more items, or new attributes for old ones."""
+        if not len(side):
+            return self
+        grown = self._grown(self.side.merged(side) if len(self) else replace(side, raw=None))
+        grown.idle[grown.items.rows(side.items)] = 0
+        return grown
+
+    def with_log(self, corpus: Corpus, side: SideInfo, traffic_kept: float) -> "Catalogue":
+        """Return this catalogue after one more log. New items follow the old, the most clicked first."""
+        ranked = corpus.ranked()
+        ranked = ranked[corpus.counts[ranked] > 0]
+        clicked = corpus.vocabulary.take(ranked)
+        # An id takes the form, integer or text, that it first had in a log.
+        items = (self.items.union(clicked) if len(self) else clicked).union(side.items)
+        grown = self._grown((self.side.merged(side) if len(self) else side).select(items))
+        rows = items.rows(clicked) if len(self) else np.arange(len(clicked))
+        grown.traffic[:] *= traffic_kept
+        grown.traffic[rows] += corpus.traffic[ranked]
+        grown.counts[rows] += corpus.counts[ranked]
+        grown.idle[: len(self)] += 1
+        grown.idle[rows] = grown.idle[items.rows(side.items)] = 0
+        return grown
+
+    def _grown(self, side: SideInfo) -> "Catalogue":
+        return Catalogue(side, *(np.pad(getattr(self, n), (0, len(side) - len(self))) for n in STATISTICS))
+
+    def to_arrays(self) -> tuple[dict[str, Any], Arrays]:
+        meta, arrays = self.side.to_arrays()
+        return meta, nested("side", arrays) | {name: getattr(self, name) for name in STATISTICS}
+
+    @classmethod
+    def from_arrays(cls, meta: dict[str, Any], arrays: Arrays) -> "Catalogue":
+        side = SideInfo.from_arrays(meta, section("side", arrays))
+        if any(arrays[name].shape != (len(side),) or arrays[name].dtype != np.float32 for name in STATISTICS):
+            raise ValueError("the stored traffic does not match the items")
+        return cls(side, *(arrays[name] for name in STATISTICS))

@@ -1,0 +1,138 @@
+"""Side information as it was given, column by column, before any field's rule is applied."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, count
+from operator import itemgetter, methodcaller
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eges_c._util.arrays import Rows
+from eges_c.data.fields import LISTS, Cell, plain
+from eges_c.data.vocabulary import Vocabulary
+
+
+class Column(NamedTuple):
+    """Row `rows[i]` holds `cells[picks[i]]`. Work on a cell is done once, however many rows hold it."""
+
+    name: str
+    cells: list[Cell]
+    picks: Rows
+    rows: Rows | None = None  # None: one pick a row, in order
+
+
+class ItemTable(NamedTuple):
+    """Row r of every column describes `items[owners[r]]`."""
+
+    items: Vocabulary
+    owners: Rows
+    columns: list[Column]
+
+    def sample(self, column: Column) -> Rows:
+        """Return a column's picks without those of repeated rows, which must not shift a quantile."""
+        if len(self.owners) == len(self.items):
+            return column.picks
+        first = np.diff(np.maximum.accumulate(self.owners), prepend=-1) > 0
+        return column.picks[first if column.rows is None else first[column.rows]]
+
+
+def factorise(values: Iterable[Any]) -> tuple[list[Any], Rows]:
+    """Return the distinct values, and the place of each value among them."""
+    places: defaultdict[Any, int] = defaultdict(count().__next__)
+    picks = np.fromiter(map(places.__getitem__, values), np.int32)
+    return list(places), picks
+
+
+def column_of(name: object, distinct: Iterable[Any], picks: Rows, rows: Rows | None = None) -> Column:
+    try:
+        return Column(str(name), list(map(plain, distinct)), picks, rows)
+    except TypeError as error:
+        raise TypeError(f"field {name!r}: {error}") from None
+
+
+def object_column(name: object, values: Sequence[Any]) -> Column:
+    """Make a column of Python objects, any of which may be a list."""
+    rows, kinds = None, set(map(type, values))
+    if any(issubclass(kind, LISTS) for kind in kinds):
+        if kinds - {list, tuple}:
+            values = list(map(_as_list, values))
+        rows = np.repeat(np.arange(len(values), dtype=np.int32), np.fromiter(map(len, values), np.int64))
+        values = list(chain.from_iterable(values))
+        kinds = set(map(type, values))
+    mistakable = kinds & {bool, np.bool_} and kinds - {bool, np.bool_, type(None)}  # True == 1
+    if mistakable or any(kind.__hash__ is None for kind in kinds):
+        values = column_of(name, values, np.empty(0, np.int32)).cells
+    return column_of(name, *factorise(values), rows)
+
+
+def _as_list(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.ravel().tolist() if value.dtype.kind in "iuU" else list(value.ravel())
+    return value if isinstance(value, LISTS) else (value,)
+
+
+def from_mapping(records: Mapping[Any, Any], names: Sequence[str] = ()) -> ItemTable:
+    """Read {item: {field: value}} or {item: (value, ...)}, whose first positions take `names`."""
+    items, owners = Vocabulary.encode(list(records))
+    rows = list(records.values())
+    kinds = set(map(type, rows)) - {type(None)}
+    if all(issubclass(kind, Mapping) for kind in kinds):
+        rows = [row or {} for row in rows]
+        # The fullest record comes first, so that leaving out a missing value does not reorder the fields.
+        keys = dict.fromkeys(chain(max(rows, key=len, default=()), chain.from_iterable(rows)))
+        columns = [object_column(key, list(map(methodcaller("get", key), rows))) for key in keys]
+        return ItemTable(items, owners, columns)
+    if not all(issubclass(kind, tuple | list | np.ndarray) for kind in kinds):
+        shapes = " and ".join(sorted(kind.__name__ for kind in kinds))
+        raise TypeError(
+            f"side_info must be {{item: {{field: value}}}} or {{item: (value, ...)}}, not {shapes}"
+        )
+    widths = sorted({len(row) for row in rows if row is not None})
+    if len(widths) > 1:
+        raise ValueError(
+            f"side_info gives fields by position, but some items have {widths[0]} and some {widths[-1]}: "
+            "write None for a missing value, and a list inside the tuple for several values"
+        )
+    rows = [(None,) * widths[0] if row is None else row for row in rows]
+    names = [*names, *map(str, range(len(names), widths[0]))]
+    columns = [object_column(names[at], list(map(itemgetter(at), rows))) for at in range(widths[0])]
+    return ItemTable(items, owners, columns)
+
+
+def is_pandas(table: object) -> bool:
+    return any(
+        kind.__name__ == "DataFrame" and kind.__module__.startswith("pandas") for kind in type(table).mro()
+    )
+
+
+def with_index(frame: Any) -> Any:
+    """Turn a pandas table's named index into its first columns."""
+    levels = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    return frame.reset_index(levels) if levels else frame
+
+
+def lacks_id(ids: Any) -> Any:
+    return (ids.isna() | ids.isin([""])).to_numpy()
+
+
+def from_pandas(frame: Any, item: int, fields: Iterable[tuple[str, int]]) -> ItemTable:
+    """Read a pandas table, given the positions of its id column and of its fields."""
+    ids = frame.iloc[:, item]
+    if (missing := lacks_id(ids)).any():
+        raise ValueError(f"row {missing.argmax() + 1} of the item table has no id in column {ids.name!r}")
+    keys = ids.to_numpy()
+    if keys.dtype.kind == "f":  # as a join or a gap since dropped leaves integers
+        if (broken := (keys != keys.round()) | (abs(keys) > 2**53)).any():
+            raise ValueError(f"column {ids.name!r} holds {keys[broken][0]}, which is not an exact id")
+        keys = keys.astype(np.int64)
+    items, owners = Vocabulary.encode(keys)
+    return ItemTable(items, owners, [_series_column(name, frame.iloc[:, at]) for name, at in fields])
+
+
+def _series_column(name: str, series: Any) -> Column:
+    if series.dtype == object or series.dtype.type is list:
+        return object_column(name, series.tolist())
+    picks, distinct = series.factorize(use_na_sentinel=False)
+    values = distinct.to_numpy() if distinct.dtype.kind == "f" else distinct.tolist()
+    return column_of(name, values, picks.astype(np.int32))

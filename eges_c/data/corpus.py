@@ -1,0 +1,181 @@
+"""Sequences of ids, as the trainer sees them: chunks of rows."""
+
+import hashlib
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eges_c._native.tokens import mark_paired, tally
+from eges_c._util.arrays import Doubles, Mask, Offsets, Rows, pieces
+from eges_c._util.ragged import are_offsets, runs
+from eges_c.data.vocabulary import Key, Vocabulary
+
+BLOCK = 1 << 22  # elements handled between chances for Ctrl-C
+LISTED = 1 << 14  # tokens turned into Python objects at a time
+
+
+class Chunk(NamedTuple):
+    """`tokens[first:last]` are trained. The rest is context, where a long sequence was cut."""
+
+    tokens: Rows
+    offsets: Offsets
+    first: int
+    last: int
+
+
+class Corpus(ABC):
+    """Sequences whose tokens are rows of `vocabulary`. Iterating gives them as lists of ids."""
+
+    vocabulary: Vocabulary
+
+    @property
+    @abstractmethod
+    def n_tokens(self) -> int:
+        """The tokens in an epoch."""
+
+    @cached_property
+    @abstractmethod
+    def _tally(self) -> tuple[Doubles, Rows]:
+        """The counts, and all rows in order of first appearance."""
+
+    @property
+    def counts(self) -> Doubles:
+        """The occurrences of each id in an epoch."""
+        return self._tally[0]
+
+    @property
+    def traffic(self) -> Doubles:
+        """How popular each id really is."""
+        return self.counts
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __iter__(self) -> Iterator[list[Key]]: ...
+
+    def ranked(self) -> Rows:
+        """Return all rows by falling count, ties by first appearance."""
+        return rank_rows(*self._tally)
+
+    @abstractmethod
+    def paired(self, keep: Mask) -> Mask:
+        """Return the kept ids that share a sequence with a different kept id."""
+
+    @abstractmethod
+    def n_chunks(self, size: int) -> int: ...
+
+    @abstractmethod
+    def chunk(self, index: int, size: int, margin: int, epoch: int) -> Chunk:
+        """Return about `size` tokens, with `margin` more at each cut. Pure, and safe from any thread."""
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Return a digest that differs when the data differ."""
+
+    def _lists(self, tokens: Rows, offsets: Offsets) -> Iterator[list[Key]]:
+        keys = self.vocabulary.keys(tokens[offsets[0] : offsets[-1]])
+        return (keys[start:stop] for start, stop in pairwise((offsets - offsets[0]).tolist()))
+
+    def _checked(self, keep: Mask) -> Mask:
+        if keep.shape != (len(self.vocabulary),):
+            raise ValueError(f"expected a mask over {len(self.vocabulary)} ids, not shape {keep.shape}")
+        return np.ascontiguousarray(keep, np.bool_)
+
+
+class Sequences(Corpus):
+    """Stored sequences: number i is `tokens[offsets[i]:offsets[i + 1]]`. The arrays may be memory-mapped."""
+
+    def __init__(self, vocabulary: Vocabulary, tokens: Rows, offsets: Offsets) -> None:
+        if tokens.ndim != 1 or not are_offsets(offsets, len(offsets) - 1, len(tokens)):
+            raise ValueError("offsets must rise from 0 to the number of tokens")
+        if any(block.min() < 0 or block.max() >= len(vocabulary) for block in pieces(tokens, BLOCK)):
+            raise ValueError(f"tokens must be rows of the vocabulary, which has {len(vocabulary)}")
+        self.vocabulary = vocabulary
+        self.tokens: Rows = np.require(tokens, np.int32, "C")
+        self.offsets: Offsets = np.require(offsets, np.int64, "C")
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __iter__(self) -> Iterator[list[Key]]:
+        for parts in runs(self.offsets, LISTED):
+            yield from self._lists(self.tokens, self.offsets[parts.start : parts.stop + 1])
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} sequences: {self.n_tokens:,} tokens of {len(self.vocabulary):,} ids>"
+
+    @property
+    def n_tokens(self) -> int:
+        return len(self.tokens)
+
+    @cached_property
+    def _tally(self) -> tuple[Doubles, Rows]:
+        return count_rows([self.tokens], len(self.vocabulary))
+
+    def paired(self, keep: Mask) -> Mask:
+        paired = np.zeros(len(self.vocabulary), np.bool_)
+        mark_paired(self.tokens, self.offsets, self._checked(keep), paired)
+        return paired
+
+    def n_chunks(self, size: int) -> int:
+        return -(-self.n_tokens // size)
+
+    def chunk(self, index: int, size: int, margin: int, epoch: int) -> Chunk:
+        first, floor, _ = self._cut(index * size, size)
+        last, begins, ceiling = self._cut((index + 1) * size, size)
+        start = max(first - margin, floor)
+        stop = last if last == begins else min(last + margin, ceiling)
+        inside = slice(np.searchsorted(self.offsets, start, "right"), np.searchsorted(self.offsets, stop))
+        offsets = np.concatenate([[start], self.offsets[inside], [stop]]) - start
+        return Chunk(np.asarray(self.tokens[start:stop]), offsets, first - start, last - start)
+
+    def _cut(self, position: int, size: int) -> tuple[int, int, int]:
+        """Return where to cut near `position`, and the bounds of the sequence there."""
+        if position >= self.n_tokens:
+            return (self.n_tokens,) * 3
+        following = np.searchsorted(self.offsets, position, "right")
+        start, stop = int(self.offsets[following - 1]), int(self.offsets[following])
+        return position if stop - start > size else start, start, stop
+
+    def fingerprint(self) -> str:
+        return digest(self.vocabulary, self.tokens, self.offsets)
+
+
+def count_rows(blocks: Iterable[Rows], n_rows: int) -> tuple[Doubles, Rows]:
+    """Return each row's count, and all rows in order of first appearance, absent ones last."""
+    counts, arrivals, n_seen = np.zeros(n_rows), np.empty(n_rows, np.int32), 0
+    for tokens in blocks:
+        n_seen = tally(tokens, counts, arrivals, n_seen)
+    arrivals[n_seen:] = np.flatnonzero(counts == 0)
+    return counts, arrivals
+
+
+def rank_rows(counts: Doubles, arrivals: Rows) -> Rows:
+    return arrivals[np.argsort(-counts[arrivals], kind="stable")]
+
+
+def survival(frequencies: Doubles, sample: float) -> Doubles:
+    """Return word2vec's chance that an occurrence is kept. A `sample` of 1 or more is a count."""
+    if not sample:
+        return np.ones(len(frequencies))
+    threshold = sample * frequencies.sum() if sample < 1 else sample * (3 + math.sqrt(5)) / 2
+    ratio = threshold / np.maximum(frequencies, 1e-30)
+    kept: Doubles = np.minimum(np.sqrt(ratio) + ratio, 1)
+    return kept
+
+
+def digest(vocabulary: Vocabulary, *arrays: NDArray[Any]) -> str:
+    """Return a hash of the ids' text and of flat arrays."""
+    state, ids = hashlib.sha256(), vocabulary.to_arrays()
+    for array in (ids["text"], ids["offsets"], *arrays):
+        state.update(len(array).to_bytes(8))
+        for block in pieces(array, BLOCK):
+            state.update(block.data)
+    return state.hexdigest()

@@ -1,0 +1,132 @@
+"""The rules that turn the cells of one column of side information into values."""
+
+import datetime
+import math
+import numbers
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import pairwise
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+
+from eges_c import defaults
+from eges_c._util.arrays import Rows
+from eges_c.data.vocabulary import Key
+
+Cell = int | float | str | None
+LISTS = (list, tuple, set, frozenset, np.ndarray)
+_FEW_NUMBERS = 20  # So few, such as star ratings, serve as they are.
+_PROSE = re.compile(r"(item|product|movie|article)?(title|name|description)")
+_WORD = re.compile(r"[^\s!-/:-@\[-`{-~\u2010-\u2027\u3001-\u3011]+")  # \w would cut at combining marks
+_TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+
+
+def fold(name: object) -> str:
+    """Reduce a column's name to what is left without case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", str(name).casefold()) or str(name)
+
+
+def plain(value: Any) -> Cell:
+    """Give a value the one spelling that it has in every kind of table; None if it is missing."""
+    if isinstance(value, str):
+        text = unicodedata.normalize("NFC", value).strip()
+        return _TRUTHS.get(text, text) or None
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64):
+        return int(value)
+    if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return None
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return plain(value.astype(f"{value.dtype.kind}8[us]").item())
+    if isinstance(value, float | Decimal | numbers.Real):
+        number = float(str(value) if isinstance(value, np.float32) else value)  # 4.1, not 4.099999904
+        return None if not math.isfinite(number) else int(number) if number.is_integer() else number
+    if isinstance(value, datetime.datetime):
+        moment = value.astimezone(datetime.UTC) if value.tzinfo else value
+        return moment.replace(tzinfo=None).isoformat(" ").removesuffix(" 00:00:00")
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta | UUID):
+        return str(value)
+    if isinstance(value, bytes):
+        return plain(value.decode(errors="backslashreplace"))
+    raise TypeError(f"expected text, a number, a date or a flat list of those, not {value!r:.60}")
+
+
+@dataclass(frozen=True)
+class Field:
+    """A named field, which splits text on a separator or into words, bins numbers, or does neither."""
+
+    name: str
+    separator: str | None = None
+    words: bool = False
+    edges: tuple[float, ...] | None = None  # A bin includes its lower edge.
+
+    @classmethod
+    def inferred(
+        cls,
+        name: str,
+        cells: Sequence[Cell],
+        picks: Rows,
+        bins: int = defaults.BINS,
+        separator: str = defaults.SEPARATOR,
+    ) -> "Field":
+        """Choose the default rule for the column `cells[picks]`."""
+        kinds = set(map(type, cells))
+        if float in kinds and str not in kinds and len(set(cells) - {None}) > _FEW_NUMBERS:
+            return cls.binned(name, cells, picks, bins)
+        if str in kinds and _PROSE.fullmatch(fold(name)):
+            return cls(name, words=True)
+        listed = str in kinds and any(separator in cell for cell in cells if isinstance(cell, str))
+        return cls(name, separator if listed else None)
+
+    @classmethod
+    def binned(cls, name: str, cells: Sequence[Cell], picks: Rows, bins: int) -> "Field":
+        """Cut the column `cells[picks]` at its quantiles."""
+        column = np.array([cls(name)._number(cell) for cell in cells], np.float64)[picks]
+        column = np.sort(column[~np.isnan(column)])
+        if not len(column):
+            return cls(name, edges=())
+        cuts = column[np.arange(1, bins) * len(column) // bins]
+        # A number that fills the first bins, such as a price of 0, still gets a bin to itself.
+        lowest = np.searchsorted(column, column[0], "right")
+        cuts = column[np.maximum(np.searchsorted(column, cuts), lowest)] if lowest < len(column) else cuts[:0]
+        return cls(name, edges=tuple(np.unique(cuts).tolist()))
+
+    @property
+    def splits(self) -> bool:
+        return self.words or self.separator is not None
+
+    def parts(self, cell: Cell) -> list[Key]:
+        """Return the values in one cell of a field that splits."""
+        if not isinstance(cell, str):
+            return [] if cell is None else [str(cell) if isinstance(cell, float) else cell]
+        if self.words:
+            return _WORD.findall(cell.lower())
+        return [part for part in map(str.strip, cell.split(self.separator)) if part]
+
+    def wholes(self, cells: Sequence[Cell]) -> list[Key | None]:
+        """Return the value of each cell of a field that does not split."""
+        if self.edges is None:
+            return [str(cell) if isinstance(cell, float) else cell for cell in cells]
+        labels = self._labels()
+        known = dict(zip(labels, (-math.inf, *self.edges), strict=True))
+        column = np.array([known[cell] if cell in known else self._number(cell) for cell in cells], float)
+        chosen = np.where(np.isnan(column), -1, np.searchsorted(self.edges, column, "right"))
+        return list(np.array([*labels, None], object)[chosen])
+
+    def _labels(self) -> list[str]:
+        edges = [str(plain(edge)) for edge in self.edges or ()]
+        inner = [f"{low} to under {high}" for low, high in pairwise(edges)]
+        return [f"under {edges[0]}", *inner, f"{edges[-1]} and over"] if edges else ["any"]
+
+    def _number(self, cell: Cell) -> float:
+        try:
+            number = math.nan if cell is None else float(cell)
+        except (ValueError, OverflowError):
+            raise ValueError(f"field {self.name!r} holds binned numbers, and {cell!r} is not one") from None
+        return number if math.isfinite(number) else math.nan

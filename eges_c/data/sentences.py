@@ -1,0 +1,122 @@
+"""Turn each form that sentences come in into a corpus."""
+
+import gzip
+import os
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Set
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eges_c._native.ids import IdIndex, PackedIds, pack_sequences, pack_words
+from eges_c._util.arrays import Offsets, pieces
+from eges_c._util.spool import Spool
+from eges_c.data.corpus import Corpus, Sequences
+from eges_c.data.vocabulary import BLOCK, Key, Vocabulary, as_list, pack
+
+Sentences = Iterable[Iterable[Key]] | NDArray[Any] | str | os.PathLike[str]
+Blocks = Iterator[tuple[PackedIds, Offsets]]  # ids, and the positions among them where sequences end
+
+MAX_ID_CHARACTERS = 1 << 16
+TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".json", ".jsonl", ".ndjson"}
+EXPECTED = "sentences are sequences of ids, such as [['a', 'b', 'c'], ['b', 'd']]"
+FOR_EVENTS = "For a log with one event a row, pass read_events(...)"
+
+
+def as_corpus(sentences: Sentences) -> Corpus:
+    """Encode id sequences, a 2-D integer array or a text file, in one pass. Empty sequences are left out."""
+    if isinstance(sentences, Corpus):
+        return sentences
+    if isinstance(sentences, str | os.PathLike):
+        return _encode(_text_blocks(Path(sentences).expanduser()))
+    if isinstance(sentences, np.ndarray) and sentences.ndim == 2 and sentences.dtype.kind in "iu":
+        if not np.ma.is_masked(sentences):
+            return _encode(_array_blocks(np.asarray(sentences)))
+    elif hasattr(type(sentences), "columns"):
+        raise TypeError(f"{EXPECTED}, not a table. {FOR_EVENTS}; if a column holds the sequences, pass that")
+    elif isinstance(sentences, Mapping):
+        raise TypeError(f"{EXPECTED}, not a mapping. If its values are the sequences, pass .values()")
+    try:
+        sequences = iter(sentences)
+    except TypeError as error:
+        raise TypeError(f"{EXPECTED}, not {type(sentences).__name__}") from error
+    return _encode(pack_sequences(sequences, _as_sequence))
+
+
+def _encode(blocks: Blocks) -> Sequences:
+    index = IdIndex(PackedIds())
+    with Spool(np.int32) as tokens, Spool(np.int64) as offsets:
+        offsets.append(np.zeros(1))
+        last_end = 0
+        for ids, ends in blocks:
+            ends = ends + tokens.size
+            offsets.append(ends[np.diff(ends, prepend=last_end) > 0])
+            last_end = ends[-1] if len(ends) else last_end
+            tokens.append(index.find(ids, add=True))
+        return Sequences(Vocabulary.wrap(index.ids), tokens.array(), offsets.array())
+
+
+def _as_sequence(sequence: Any) -> list[Any]:
+    if type(sequence) is tuple:
+        return list(sequence)
+    if type(sequence) is np.ndarray and sequence.ndim == 1:
+        return as_list(sequence)
+    if hasattr(sequence, "as_py"):  # a cell of an Arrow column
+        sequence = sequence.as_py()
+    if isinstance(sequence, str | bytes | bytearray | Mapping | Set) or not np.iterable(sequence):
+        found = f"{type(sequence).__name__} {sequence!r:.80}"
+        remedy = ". Split each line into ids first" if isinstance(sequence, str) else ""
+        raise TypeError(f"{EXPECTED}, but one sequence is the {found}{remedy}")
+    return as_list(sequence)
+
+
+def _array_blocks(array: NDArray[Any]) -> Blocks:
+    length, done = max(array.shape[1], 1), 0
+    step = max(BLOCK // length, 1)
+    for rows in pieces(array, step):
+        for ids in pack(rows.reshape(-1)):
+            yield ids, np.arange(length - done % length, len(ids) + 1, length)
+            done += len(ids)
+
+
+def _text_blocks(path: Path) -> Blocks:
+    line, rest = 1, b""
+    for text in _read_text(path):
+        try:
+            data = rest + text.encode()
+        except UnicodeEncodeError as error:
+            raise _not_text(path, line + text.count("\n", 0, error.start)) from None
+        if "\0" in text:
+            raise _not_text(path, line + text.count("\n", 0, text.index("\0")))
+        ids, ends, consumed = pack_words(data)
+        # Only the first word can have begun in an earlier block, so only it can be too long.
+        if rest and len(data.split(None, 1)[0].decode()) > MAX_ID_CHARACTERS:
+            raise ValueError(
+                f"{path}, line {line}: an id is longer than {MAX_ID_CHARACTERS:,} characters. "
+                "Separate ids with spaces or tabs"
+            )
+        yield ids, ends
+        line, rest = line + len(ends), data[consumed:]
+
+
+def _not_text(path: Path, line: int) -> ValueError:
+    return ValueError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8, plain or gzip")
+
+
+def _read_text(path: Path) -> Iterator[str]:
+    """Yield a file's text in pieces. Bytes that are not UTF-8 come as surrogates, to be placed by line."""
+    if Path(path.name.lower().removesuffix(".gz")).suffix in TABLE_SUFFIXES:
+        raise ValueError(
+            f"{path} is named like a table. {FOR_EVENTS}; if each line is a sequence of ids "
+            "separated by spaces or tabs, name the file .txt"
+        )
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8", errors="surrogateescape") as file:
+            while text := file.read(MAX_ID_CHARACTERS):
+                yield text.replace("\ufeff", "")  # joined files have byte-order marks in the middle too
+    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        raise ValueError(f"{path} is not a whole gzip file: {error}") from None
+    yield "\n"

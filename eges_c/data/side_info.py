@@ -1,0 +1,280 @@
+"""Each item's field values, as integer codes."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from eges_c._util.arrays import Mask, Offsets, Rows
+from eges_c._util.ragged import Ragged, are_offsets, offsets_of, owners_of
+from eges_c.data.columns import Column, ItemTable, factorise, object_column
+from eges_c.data.fields import Cell, Field, fold
+from eges_c.data.vocabulary import Key, Vocabulary
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SideInfo:
+    """Item r holds `codes[offsets[r]:offsets[r + 1]]`, distinct and ascending, and so grouped by field.
+
+    A value's code is its field's start plus its row in that field's vocabulary.
+    """
+
+    items: Vocabulary
+    fields: tuple[Field, ...]
+    values: tuple[Vocabulary, ...]
+    offsets: Offsets
+    codes: Rows
+    raw: ItemTable | None = None  # Kept by read_items, so that a model can apply its own rules.
+
+    @classmethod
+    def empty(cls) -> "SideInfo":
+        return cls(Vocabulary(), (), (), np.zeros(1, np.int64), np.empty(0, np.int32))
+
+    @classmethod
+    def build(cls, item_table: ItemTable, fields: Sequence[Field]) -> "SideInfo":
+        """Apply one rule to each column. An item may have several rows, as long as they agree."""
+        items, owners, columns = item_table
+        _check_names([field.name for field in fields])
+        values: list[Vocabulary] = []
+        pairs = []
+        for field, column in zip(fields, columns, strict=True):
+            vocabulary, rows, picks = _apply(field, column)
+            pairs.append(_pairs(rows, picks + sum(map(len, values))))
+            values.append(vocabulary)
+        side = cls(items, tuple(fields), tuple(values), *_group(pairs, len(owners)))
+        return side if len(owners) == len(items) else side._without_repeats(owners)
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __repr__(self) -> str:
+        fields = (f"{f.name} ({len(v):,})" for f, v in zip(self.fields, self.values, strict=True))
+        return f"<SideInfo of {len(self):,} items: {', '.join(fields) or 'no fields'}>"
+
+    @cached_property
+    def field_starts(self) -> Offsets:
+        return offsets_of(list(map(len, self.values)))
+
+    @cached_property
+    def field_of(self) -> Rows:
+        """The field of each code."""
+        return owners_of(self.field_starts)
+
+    @property
+    def held(self) -> Ragged:
+        """Each item's codes."""
+        return Ragged(self.offsets, self.codes)
+
+    @property
+    def n_values(self) -> int:
+        return int(self.field_starts[-1])
+
+    def find_field(self, name: object) -> int | None:
+        """Return a field's position. Case and spacing count only where they tell two fields apart."""
+        for spell in (str, fold):
+            names = [spell(field.name) for field in self.fields]
+            if names.count(spell(name)) == 1:
+                return names.index(spell(name))
+        return None
+
+    def field_position(self, name: object) -> int:
+        if (at := self.find_field(name)) is None:
+            known = ", ".join(repr(field.name) for field in self.fields) or "none"
+            raise ValueError(f"there is no field {name!r}; the fields are: {known}")
+        return at
+
+    def select(self, items: Vocabulary) -> "SideInfo":
+        """Align to exactly these items, and keep the values that they use, in order of first use."""
+        offsets, codes = self.held.take(self.items.rows(items))
+        first_use = np.full(self.n_values, len(codes), np.int64)
+        np.minimum.at(first_use, codes, np.arange(len(codes)))
+        renumbered = np.empty(self.n_values, np.int32)
+        values: list[Vocabulary] = []
+        for start, vocabulary in zip(self.field_starts, self.values, strict=False):
+            uses = first_use[start : start + len(vocabulary)]
+            order = np.argsort(uses)[: np.count_nonzero(uses < len(codes))].astype(np.int32)
+            renumbered[start + order] = np.arange(len(order)) + sum(map(len, values))
+            values.append(vocabulary.take(order))
+        pairs = _pairs(owners_of(offsets), renumbered[codes])
+        return SideInfo(items, self.fields, tuple(values), *_group([pairs], len(items)))
+
+    def merged(self, newer: "SideInfo") -> "SideInfo":
+        """Let newer's items replace or join these. New fields and values follow the old ones."""
+        fields, values = list(self.fields), list(self.values)
+        for field, vocabulary in zip(newer.fields, newer.values, strict=True):
+            if (at := self.find_field(field.name)) is None:
+                fields.append(field)
+                values.append(vocabulary)
+            elif replace(field, name=fields[at].name) == fields[at]:
+                values[at] = values[at].union(vocabulary)
+            else:
+                raise ValueError(f"field {field.name!r} is split or binned in two different ways")
+        both = SideInfo(self.items.union(newer.items), tuple(fields), tuple(values), self.offsets, self.codes)
+        rows = both.items.rows(newer.items)
+        # Sorting needs doing only for the newer items: the old codes keep their order.
+        offsets, codes = _group([_pairs(newer.held.owners, newer.codes_in(both)[newer.codes])], len(newer))
+        sources = np.arange(len(both), dtype=np.int32)
+        sources[rows] = len(self) + np.arange(len(newer))
+        offsets = np.concatenate([self.offsets, self.offsets[-1] + offsets[1:]])
+        offsets, codes = Ragged(offsets, np.concatenate([self.codes_in(both)[self.codes], codes])).take(
+            sources
+        )
+        return replace(both, offsets=offsets, codes=codes)
+
+    def codes_in(self, other: "SideInfo") -> Rows:
+        """For each of these codes, return other's code for the same field and value, or -1."""
+        codes = np.full(self.n_values, -1, np.int32)
+        for field, vocabulary, start in zip(self.fields, self.values, self.field_starts, strict=False):
+            if (at := other.find_field(field.name)) is not None:
+                rows = other.values[at].rows(vocabulary)
+                codes[start : start + len(rows)] = np.where(rows < 0, -1, rows + other.field_starts[at])
+        return codes
+
+    def having(self, field: str, value: object) -> Mask:
+        """Mark the items that have this value, or any in a list. Text that splits needs all its parts."""
+        at = self.field_position(field)
+        rule, cells = self.fields[at], object_column(field, [value]).cells
+        if rule.splits:
+            wanted = [parts for parts in map(rule.parts, cells) if parts]
+        else:
+            wanted = [[whole] for whole in rule.wholes(cells) if whole is not None]
+        mask = self._holders(at, [parts[0] for parts in wanted if len(parts) == 1])
+        for parts in wanted:
+            if len(parts) > 1:
+                mask |= np.logical_and.reduce([self._holders(at, [part]) for part in parts])
+        return mask
+
+    def describe(self, row: int) -> dict[str, Key | list[Key]]:
+        """Return one item's values by field, several of them as a list."""
+        codes = self.codes[self.offsets[row] : self.offsets[row + 1]]
+        groups = np.split(codes, np.searchsorted(codes, self.field_starts[1:]))
+        described: dict[str, Key | list[Key]] = {}
+        for field, vocabulary, start, group in zip(
+            self.fields, self.values, self.field_starts, groups, strict=False
+        ):
+            if values := vocabulary.keys((group - start).astype(np.int32)):
+                described[field.name] = values if len(values) > 1 else values[0]
+        return described
+
+    def to_arrays(self) -> tuple[dict[str, Any], dict[str, Any]]:
+        arrays: dict[str, Any] = {"offsets": self.offsets, "codes": self.codes}
+        for at, vocabulary in enumerate([self.items, *self.values]):
+            arrays |= {f"ids{at}.{name}": array for name, array in vocabulary.to_arrays().items()}
+        return {"fields": [asdict(field) for field in self.fields]}, arrays
+
+    @classmethod
+    def from_arrays(cls, meta: dict[str, Any], arrays: dict[str, Any]) -> "SideInfo":
+        """Undo `to_arrays`, checking all that the native loops trust."""
+        try:
+            fields = tuple(map(_stored_field, meta["fields"]))
+            items, *values = (
+                Vocabulary.from_arrays(
+                    {name.partition(".")[2]: a for name, a in arrays.items() if name.startswith(f"ids{at}.")}
+                )
+                for at in range(len(fields) + 1)
+            )
+            side = cls(items, fields, tuple(values), arrays["offsets"], arrays["codes"])
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"the stored side information is incomplete: {error}") from error
+        _check_names([field.name for field in fields])
+        if not side._is_sound():
+            raise ValueError("the stored side information is damaged")
+        return side
+
+    def _is_sound(self) -> bool:
+        offsets, codes = self.offsets, self.codes
+        if offsets.dtype != np.int64 or codes.dtype != np.int32 or codes.ndim != 1:
+            return False
+        if not are_offsets(offsets, len(self), len(codes)):
+            return False
+        rising = np.ones(len(codes) + 1, np.bool_)
+        np.greater(codes[1:], codes[:-1], out=rising[1:-1])
+        rising[offsets] = True
+        return bool(rising.all() and codes.min(initial=0) >= 0 and codes.max(initial=-1) < self.n_values)
+
+    def _holders(self, field: int, values: list[Key]) -> Mask:
+        rows = self.values[field].rows(values)
+        wanted = rows[rows >= 0] + int(self.field_starts[field])
+        places = np.flatnonzero(np.isin(self.codes, wanted))
+        mask = np.zeros(len(self), np.bool_)
+        mask[np.searchsorted(self.offsets, places, "right") - 1] = True
+        return mask
+
+    def _without_repeats(self, owners: Rows) -> "SideInfo":
+        """Keep each item's first row; until then, `offsets` runs over the table's rows."""
+        firsts = np.unique(owners, return_index=True)[1].astype(np.int32)
+        lengths = self.held.lengths
+        clashes = np.flatnonzero(lengths != lengths[firsts[owners]])
+        if not len(clashes):
+            clashes = self.held.owners[self.held.take(firsts[owners]).values != self.codes]
+        if len(clashes):
+            owner = int(owners[clashes[0]])
+            one, other = self.describe(int(firsts[owner])), self.describe(int(clashes[0]))
+            name = next(name for name in one | other if one.get(name) != other.get(name))
+            raise ValueError(
+                f"item {self.items[owner]!r} is listed twice with different values of {name!r} "
+                f"({one.get(name)!r} and {other.get(name)!r}): keep one row an item, and put several values "
+                "in a list. The item ids must be in the first column, or be named with read_items(item=...)"
+            )
+        offsets, codes = self.held.take(firsts)
+        return replace(self, offsets=offsets, codes=codes)
+
+
+def _check_names(names: list[str]) -> None:
+    if "item" in names:
+        raise ValueError("a field cannot be named 'item', which stands for the item's own vector: rename it")
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise ValueError(f"two fields are named {repeated[0]!r}")
+
+
+def _stored_field(stored: dict[str, Any]) -> Field:
+    separator, edges = stored["separator"], stored["edges"]
+    edges = None if edges is None else tuple(sorted(map(float, edges)))
+    return Field(str(stored["name"]), str(separator) if separator else None, bool(stored["words"]), edges)
+
+
+def _apply(field: Field, column: Column) -> tuple[Vocabulary, Rows, Rows]:
+    """Return a column's values, and which row holds which of them."""
+    rows = np.arange(len(column.picks), dtype=np.int32) if column.rows is None else column.rows
+    if field.splits:
+        lengths: list[int] = []
+
+        def parts(cell: Cell) -> list[Key]:
+            lengths.append(len(found := field.parts(cell)))
+            return found
+
+        values, places = _sorted_values(chain.from_iterable(map(parts, column.cells)))
+        picked = Ragged(offsets_of(lengths), places).take(column.picks)
+        return values, rows.repeat(picked.lengths), picked.values
+    values, places = _sorted_values(field.wholes(column.cells))
+    picks = places[column.picks]
+    return values, rows[picks >= 0], picks[picks >= 0]
+
+
+def _sorted_values(values: Iterable[Key | None]) -> tuple[Vocabulary, Rows]:
+    """Number values in the order of their text, which no order of rows or lists can change. None is -1."""
+    distinct, picks = factorise(values)
+    vocabulary, _ = Vocabulary.encode(sorted((value for value in distinct if value is not None), key=str))
+    rows = vocabulary.rows(["" if value is None else value for value in distinct])
+    return vocabulary, rows[picks]
+
+
+def _pairs(rows: Rows, codes: Rows) -> Offsets:
+    """Pack each row and code into one integer, which sorts by row and then by code."""
+    pairs = rows.astype(np.int64)
+    pairs <<= 32
+    pairs |= codes
+    return pairs
+
+
+def _group(parts: list[Offsets], n_rows: int) -> tuple[Offsets, Rows]:
+    """Turn packed pairs into each row's distinct, ascending codes. Empties `parts`, to free them early."""
+    pairs = parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int64), *parts])
+    parts.clear()
+    pairs.sort()
+    if (repeats := pairs[1:] == pairs[:-1]).any():
+        pairs = pairs[np.append(True, ~repeats)]
+    return np.searchsorted(pairs, np.arange(n_rows + 1, dtype=np.int64) << 32), pairs.astype(np.int32)

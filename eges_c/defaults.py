@@ -1,0 +1,12 @@
+"""Defaults that Python and the command line share. Nothing is imported here, so help appears at once.
+
+Those of training are the fields of `Settings`.
+"""
+
+TOPN = 10
+EXPORT_TOPN, EXPORT_BY, EXPORT_METHOD, EXPORT_RECALL = 50, "recommend", "auto", 0.95
+CHECKPOINT_SECONDS = 600
+NUM_WALKS, WALK_LENGTH, WALK_BIAS = 20, 10, 1
+GAP, ENCODING, SEPARATOR, BINS = "auto", "utf-8", "|", 10
+SPLIT, TEST_SHARE = "auto", 0.1
+RAY_TIMEOUT = 30

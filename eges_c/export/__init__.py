@@ -1,0 +1,1 @@
+"""Every item's neighbours, and the vectors, as files."""

@@ -1,0 +1,238 @@
+"""Every item's best neighbours, found block by block and streamed to a file."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from eges_c._util.arrays import Floats, Rows, pieces, unit
+from eges_c._util.atomic import PathLike, check_writable
+from eges_c._util.checks import one_of, real_number, whole_number
+from eges_c._util.progress import progress_bar
+from eges_c._util.ragged import Ragged
+from eges_c._util.threads import run_jobs
+from eges_c.data.vocabulary import Keys
+from eges_c.export.approximate import Shortlists, calibrate, cluster, sample_of
+from eges_c.export.writers import FORMATS, Lists, suffix_of, write_neighbors
+from eges_c.ranking.field_filter import FieldFilter, Fields
+from eges_c.ranking.rules import allowed_rows
+from eges_c.ranking.snapshot import Snapshot
+from eges_c.vectors.search import Index, top_k
+
+Queries = Callable[[Rows], Floats]
+
+EXACT_PAIRS = 10**11  # "auto" is exact up to here, which takes about a minute on two cores
+BLOCK_PAIRS = 2**20  # listed in one block
+BLOCK_GROUPS = 64
+# The most queries in a group. Threads share a plain group, and take the others whole.
+PLAIN_GROUP, FILTERED_GROUP, SHORTLISTED_GROUP = 4096, 240, 1024
+SAMPLE = 2000  # queries on which recall is measured
+
+
+@dataclass(frozen=True)
+class ExportOptions:
+    """The arguments of `EGES.export_neighbors`."""
+
+    topn: int
+    by: str
+    items: Keys | None
+    candidates: Keys | None
+    where: Mapping[str, Any] | None
+    same: Fields
+    different: Fields
+    method: str
+    recall: float
+
+    def __post_init__(self) -> None:
+        whole_number("topn", self.topn, 1)
+        if not 0 < real_number("recall", self.recall, 0) <= 1:
+            raise ValueError(f"recall must be above 0 and at most 1, not {self.recall}")
+        one_of("by", self.by, ("recommend", "similarity"))
+        one_of("method", self.method, ("auto", "exact", "approximate"))
+
+
+@dataclass
+class ExportReport:
+    """What an export wrote. `short` counts the items with fewer than `topn` possible neighbours."""
+
+    items: int
+    rows: int
+    short: int
+    method: str
+    recall: float
+
+    def __str__(self) -> str:
+        how = "exact" if self.method == "exact" else f"approximate, recall {self.recall:.3f} on a sample"
+        short = f"; {self.short:,} of the lists are short for lack of candidates" if self.short else ""
+        return f"{self.rows:,} rows for {self.items:,} items ({how}){short}"
+
+
+class Group(NamedTuple):
+    """Items that are searched together."""
+
+    items: Rows
+    queries: Floats
+
+
+Block = list[Group]
+
+
+@dataclass(frozen=True)
+class Searcher:
+    """Turns a block into lists. It holds only arrays, so it can be sent to other machines, as blocks can."""
+
+    index: Index
+    k: int
+    allowed: Rows | None = None
+    field_filter: FieldFilter | None = None
+    shortlists: Shortlists | None = None
+
+    def __call__(self, block: Block, workers: int = 1) -> Lists:
+        pools: list[Rows | None] = [self.allowed] * len(block)
+        if self.shortlists:
+            pools[:] = self.shortlists.draw(self.index, _means(block), workers)
+        found: dict[int, Lists] = {}
+
+        def search(_: int, at: int) -> None:
+            found[at] = self._search(block[at], pools[at], max(1, workers // len(block)))
+
+        run_jobs(search, range(len(block)), min(workers, len(block)))
+        items, rows, scores = map(
+            np.concatenate, zip(*map(found.__getitem__, range(len(block))), strict=True)
+        )
+        if self.shortlists and (short := rows[:, -1] < 0).any():
+            # Filters may have emptied the shortlist, with candidates left outside it.
+            queries = np.concatenate([group.queries for group in block])
+            rows[short], scores[short] = self.exactly(Group(items[short], queries[short]), workers)
+        return items, rows, scores
+
+    def exactly(self, group: Group, workers: int) -> tuple[Rows, Floats]:
+        """Return the exact lists of any few items, in their order."""
+        places = self.groups(group.items)
+        block = [Group(group.items[some], group.queries[some]) for some in places]
+        _, rows, scores = replace(self, shortlists=None)(block, workers)
+        back = np.concatenate(places).argsort()
+        return rows[back], scores[back]
+
+    def groups(self, items: Rows) -> list[Rows]:
+        """Return the positions of the items, in the groups that exact search takes fastest."""
+        if self.field_filter:
+            return list(pieces(self.field_filter.order(items).astype(np.int32), FILTERED_GROUP))
+        return list(pieces(np.arange(len(items), dtype=np.int32), PLAIN_GROUP))
+
+    def _search(self, group: Group, pool: Rows | None, workers: int) -> Lists:
+        items, queries = group
+        if self.field_filter:
+            return items, *self.field_filter.top_k(self.index, items, queries, self.k, pool, workers)
+        themselves = Ragged.singles(items)
+        return items, *top_k(self.index, queries, self.k, allowed=pool, excluded=themselves, workers=workers)
+
+
+class SearchPlan(NamedTuple):
+    searcher: Searcher
+    groups: list[Rows]  # of items
+    recall: float
+
+
+SearchBackend = Callable[[Searcher, Iterator[Block]], Iterable[Lists]]
+
+
+def export(
+    snapshot: Snapshot,
+    path: PathLike,
+    options: ExportOptions,
+    workers: int,
+    progress: bool | None,
+    backend: SearchBackend | None,
+) -> ExportReport:
+    """Search and write. A backend yields `searcher(block)` for each block, wherever it computes them."""
+    suffix_of(path, FORMATS)
+    check_writable(path)
+    index, queries = _scoring(snapshot, options.by)
+    searcher, groups, recall = _plan(snapshot, index, queries, options, workers)
+    blocks = _blocks(searcher, groups, queries)
+    results = backend(searcher, blocks) if backend else (searcher(block, workers) for block in blocks)
+    report = ExportReport(
+        sum(map(len, groups)), 0, 0, "approximate" if searcher.shortlists else "exact", recall
+    )
+    with progress_bar(progress, report.items, "exporting", unit=" items", unit_scale=True) as bar:
+
+        def count(lists: Lists) -> Lists:
+            lengths = (lists[1] >= 0).sum(1)
+            report.rows += int(lengths.sum())
+            report.short += int((lengths < options.topn).sum())
+            bar.update(len(lengths))
+            return lists
+
+        write_neighbors(path, snapshot.items, map(count, results))
+    return report
+
+
+def _plan(
+    snapshot: Snapshot, index: Index, queries: Queries, options: ExportOptions, workers: int
+) -> SearchPlan:
+    allowed = allowed_rows(snapshot, options.candidates, None, options.where)
+    items, pool = snapshot.rows(options.items), snapshot.rows(None) if allowed is None else allowed
+    items = items[np.sort(np.unique(items, return_index=True)[1])]
+    if not len(items):
+        raise ValueError("there are no items to export")
+    if not len(pool):
+        raise ValueError("no item of the model passes candidates and where, so the table would be empty")
+    field_filter = FieldFilter.of(
+        snapshot.catalogue.side, len(snapshot.items), options.same, options.different
+    )
+    searcher = Searcher(index, min(int(options.topn), len(pool)), allowed, field_filter)
+    pairs = len(items) * len(pool) * (field_filter.reach() if field_filter else 1)
+    large = options.method == "auto" and pairs > EXACT_PAIRS and find_spec("faiss")
+    wanted = (large or options.method == "approximate") and options.recall < 1
+    if wanted and (plan := _approximate(searcher, items, queries, pool, options.recall, workers)):
+        return plan
+    most = _most_queries(searcher.k)
+    groups = [part for some in searcher.groups(items) for part in pieces(items[some], most)]
+    return SearchPlan(searcher, groups, 1.0)
+
+
+def _scoring(snapshot: Snapshot, by: str) -> tuple[Index, Queries]:
+    if by == "recommend":
+        return snapshot.scorer.index, snapshot.scorer.queries
+    vectors = snapshot.wv.vectors
+    return Index(vectors, normalize=True), lambda rows: unit(vectors[rows])
+
+
+def _most_queries(k: int) -> int:
+    return max(1, BLOCK_PAIRS // k)
+
+
+def _approximate(
+    exact: Searcher, items: Rows, queries: Queries, pool: Rows, target: float, workers: int
+) -> SearchPlan | None:
+    """Return a plan that reaches the target recall, unless exact search would be about as fast."""
+    most = min(SHORTLISTED_GROUP, _most_queries(exact.k))
+    groups = [part for whole in cluster(items, queries, workers) for part in pieces(whole, most)]
+    ordered, ends = np.concatenate(groups), np.cumsum([len(group) for group in groups])
+    places = sample_of(np.arange(len(items), dtype=np.int32), min(SAMPLE, 16 * _most_queries(exact.k)))
+    truth, _ = exact.exactly(Group(ordered[places], queries(ordered[places])), workers)
+    homes, which = np.unique(ends.searchsorted(places, "right"), return_inverse=True)
+    means = _means(Group(groups[home], queries(groups[home])) for home in homes)[which]
+    if calibrated := calibrate(exact.index, pool, means, truth, target, workers):
+        return SearchPlan(replace(exact, shortlists=calibrated[0]), groups, calibrated[1])
+    return None
+
+
+def _means(groups: Iterable[Group]) -> Floats:
+    return np.array([group.queries.mean(0) for group in groups])
+
+
+def _blocks(searcher: Searcher, groups: list[Rows], queries: Queries) -> Iterator[Block]:
+    most_groups = BLOCK_GROUPS if searcher.field_filter or searcher.shortlists else 1
+    block: Block = []
+    for items in groups:
+        size = len(items) + sum(len(group.items) for group in block)
+        if len(block) == most_groups or size > _most_queries(searcher.k):
+            yield block
+            block = []
+        block.append(Group(items, queries(items)))
+    if block:
+        yield block

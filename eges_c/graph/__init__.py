@@ -1,0 +1,1 @@
+"""The paper's item graph, and random walks on it."""

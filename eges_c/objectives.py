@@ -1,0 +1,151 @@
+"""The objectives: what each one scores, and how it steps. Each has a class of its name in `_train.pyx`."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from eges_c.tuning import Learning, Scoring
+
+
+class Load(NamedTuple):
+    """How hard a run pushes on its rows."""
+
+    alpha: float
+    negative: int
+    pairs: float  # of the average centre
+    top_share: float  # of the commonest item, among the events or among the negatives
+    n_items: int
+
+
+class TileShape(NamedTuple):
+    centres: int  # the consecutive events of one step
+    pool: int  # the negatives that they share
+    most_pairs: float  # a centre with more takes a step no longer than these would give
+    negative_writes: float  # how many plain updates the pool's steps amount to
+
+
+class Loss(NamedTuple):
+    """A pair's logit is `slope * score + bias`. `Learning` explains the rest."""
+
+    slope: float = 1
+    bias: float = 0
+    own_dropout: float = 0
+    value_dropout: float = 0
+    logit_rate: float = 1
+
+
+@dataclass(frozen=True)
+class Objective(ABC):
+    learning: Learning
+    scoring: Scoring
+
+    has_contexts: ClassVar[bool]  # whether targets are rows of their own, or else the items' unit vectors
+    adagrad: ClassVar[bool]
+    measures_fields: ClassVar[bool]  # whether all items share a measured logit for each field
+    # Defaults. A run aims to visit the average item so often; walks repeat their edges, and need less.
+    alpha: ClassVar[float]
+    visits: ClassVar[int]
+    visits_on_walks: ClassVar[int]
+    most_epochs: ClassVar[int]
+
+    @abstractmethod
+    def negative(self, n_tokens: float) -> int:
+        """Return the default number of negatives for a pair."""
+
+    @abstractmethod
+    def tile_shape(self, load: Load) -> TileShape: ...
+
+    def pair_weight(self, distance: int) -> float:
+        return 1
+
+    def start_bound(self, vector_size: int) -> float:
+        return 1 / vector_size
+
+    def n_learned(self, vector_size: int) -> int:
+        """Return how many coordinates train. The others start at zero in every row, and so stay there."""
+        return vector_size
+
+    def loss(self, negative: int, best_field_weight: float) -> Loss:
+        return Loss()
+
+    def _pool(self, wanted: float) -> int:
+        """The kernel scores negatives in fours."""
+        return min(max(4 * math.ceil(wanted / 4), self.learning.least_pool), self.learning.most_pool)
+
+
+class Cosine(Objective):
+    """x = tau cos(H_v, H_u) + b, by Adagrad, whose steps are bounded however many pairs move a row."""
+
+    has_contexts, adagrad, measures_fields = False, True, True
+    alpha, visits, visits_on_walks, most_epochs = 0.03, 2000, 100, 20
+
+    def negative(self, n_tokens: float) -> int:
+        return 50 if n_tokens < 2e7 else 20  # many help sparse logs most, and there they are cheap
+
+    def tile_shape(self, load: Load) -> TileShape:
+        pool = self._pool(load.negative * self.learning.cosine_pool_per_negative)
+        return TileShape(self.learning.cosine_tile, pool, math.inf, pool)
+
+    def pair_weight(self, distance: int) -> float:
+        return 1 / distance
+
+    def start_bound(self, vector_size: int) -> float:
+        return self.learning.cosine_start / vector_size
+
+    def n_learned(self, vector_size: int) -> int:
+        return vector_size - (vector_size >= self.scoring.evidence_from_size)
+
+    def loss(self, negative: int, best_field_weight: float) -> Loss:
+        learning = self.learning
+        return Loss(
+            slope=self.scoring.temperature,
+            bias=learning.bias + learning.bias_per_log_negative * math.log(negative),
+            own_dropout=learning.own_dropout
+            * best_field_weight,  # useless fields cannot stand in for an item
+            value_dropout=learning.value_dropout,
+            logit_rate=learning.logit_rate,
+        )
+
+
+class Dot(Objective):
+    """x = H_v . Z_u, by plain SGD: the paper's objective, and word2vec's skip-gram."""
+
+    has_contexts, adagrad, measures_fields = True, False, False
+    alpha, visits, visits_on_walks, most_epochs = 0.025, 1000, 250, 30
+
+    def negative(self, n_tokens: float) -> int:
+        return 5
+
+    def tile_shape(self, load: Load) -> TileShape:
+        learning, pairs = self.learning, min(load.pairs, self._most_pairs(load))
+        pool = self._pool(learning.dot_pool_per_draw * pairs * load.negative + learning.dot_pool_offset)
+        return self._stable_shape(load, pairs, pool, learning.dot_tile)
+
+    def _most_pairs(self, load: Load) -> float:
+        crowding = self.learning.top_item_repeats * load.top_share
+        safe = self.learning.safe_load / (self.alpha * load.negative * crowding)
+        return max(min(self.learning.most_pairs, safe), 1)
+
+    def _stable_shape(self, load: Load, pairs: float, pool: int, longest: int) -> TileShape:
+        """Return the longest tile whose centres, all together, do not move any one row too far."""
+        share = max(1 / pool, self.learning.top_item_repeats * load.top_share)
+        centres = int(
+            min(max(self.learning.safe_load / (load.alpha * pairs * load.negative * share), 1), longest)
+        )
+        centres = centres - centres % 3 or centres  # the kernel is fastest in threes
+        return TileShape(centres, pool, self._most_pairs(load), centres * load.negative)
+
+
+class Cbow(Dot):
+    """word2vec's CBOW: `Dot`, where H is the window's rows together, and the target is the centre."""
+
+    def tile_shape(self, load: Load) -> TileShape:
+        # Neighbouring windows overlap, so they all push a negative the same way: fewer must share one.
+        learning = self.learning
+        small = load.n_items < learning.cbow_small_vocabulary
+        pool = learning.most_pool if small else self._pool(learning.cbow_pool_per_negative * load.negative)
+        return self._stable_shape(load, 1, pool, learning.cbow_tile)
+
+
+OBJECTIVES: dict[str, type[Cosine | Dot]] = {"cosine": Cosine, "dot": Dot}

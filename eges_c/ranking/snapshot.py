@@ -1,0 +1,95 @@
+"""A trained model at one moment. A change makes a new one, so queries from other threads never see half."""
+
+from functools import cached_property
+
+import numpy as np
+
+from eges_c._util.arrays import Floats, Mask, Rows
+from eges_c.data.catalogue import Catalogue
+from eges_c.data.side_info import SideInfo
+from eges_c.data.vocabulary import Key, Keys, Vocabulary
+from eges_c.data.weights import Weights
+from eges_c.errors import DivergenceError
+from eges_c.ranking.popularity import popularity_bias
+from eges_c.ranking.scorer import Scorer
+from eges_c.vectors.keyed_vectors import KeyedVectors
+
+
+class Snapshot:
+    """The served items are the first of the catalogue. The rest have neither a row nor a trained value."""
+
+    def __init__(self, weights: Weights, catalogue: Catalogue, vectors: Floats, warm: Mask) -> None:
+        self.weights, self.catalogue, self.vectors, self.warm = weights, catalogue, vectors, warm
+        everything = len(vectors) == len(catalogue)
+        self.items = catalogue.items if everything else catalogue.items.take(np.arange(len(vectors)))
+        counts = catalogue.counts[: len(vectors)].round().astype(np.int64)
+        self.wv = KeyedVectors.wrap(self.items, vectors, counts)
+
+    @classmethod
+    def build(cls, weights: Weights, catalogue: Catalogue, workers: int) -> "Snapshot":
+        own, held = weights.locate(catalogue.side)
+        served = (own >= 0) | (held.lengths > 0)
+        n_served = int(served.sum())
+        if not served[:n_served].all():
+            catalogue = catalogue.take(np.argsort(~served, kind="stable").astype(np.int32))
+            own, held = weights.locate(catalogue.side)
+        own = own[:n_served]
+        vectors, norms = weights.aggregate(own, held, workers)
+        if not np.isfinite(norms).all():
+            raise DivergenceError.at(weights.settings.rates[0])
+        vectors[:, -1] += norms * _evidence(weights, catalogue.counts[:n_served], own >= 0)
+        return cls(weights, catalogue, vectors, own >= 0)
+
+    @cached_property
+    def bias(self) -> Floats:
+        warm = np.pad(self.warm, (0, len(self.catalogue) - len(self.warm)))
+        return popularity_bias(self.catalogue, warm, self.weights)[: len(self.warm)]
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        weights, n_served = self.weights, len(self.warm)
+        shared = weights, self.vectors, self.warm, self.bias, self.catalogue.traffic[:n_served]
+        if weights.objective.has_contexts:
+            own, held = weights.locate(self.catalogue.side)
+            return Scorer.by_contexts(*shared, weights.contexts_of(own[:n_served], held))
+        return Scorer.by_cosine(*shared, _evidence(weights, self.catalogue.counts[:n_served], self.warm))
+
+    def attention(self, key: Key) -> dict[str, float]:
+        side = self.catalogue.side
+        held = side.held.take(self.rows(key)).renumbered(self._trained_codes)
+        [row] = self.weights.attention(self.weights.items.rows(Vocabulary([key])), held)
+        names = ["item", *(field.name for field in side.fields)]
+        return dict.fromkeys(names, 0.0) | dict(zip(names, row, strict=False))
+
+    @cached_property
+    def _trained_codes(self) -> Rows:
+        return self.catalogue.side.codes_in(self.weights.side)
+
+    def infer(self, side: SideInfo) -> Floats | None:
+        """Return the vector of the one item of `side` as a cold item, or None if it has no trained value."""
+        _, held = self.weights.locate(side)
+        if not len(held.values):
+            return None
+        vectors, norms = self.weights.aggregate(np.full(1, -1, np.int32), held, 1)
+        vectors[:, -1] += norms * _evidence(self.weights, np.zeros(1, np.float32), np.zeros(1, np.bool_))
+        return vectors.ravel()
+
+    def rows(self, keys: Keys | None) -> Rows:
+        """Return the rows of served ids, or all rows for None."""
+        return np.arange(len(self.items), dtype=np.int32) if keys is None else self.items.known_rows(keys)
+
+
+def _evidence(weights: Weights, counts: Floats, warm: Mask) -> Floats:
+    """Return each vector's last coordinate, as a share of |H|.
+
+    It draws well-known items together, so that unclicked or barely seen twins do not fill `most_similar`.
+    Walks leave no warm item barely trained, so there it only sets the cold ones apart.
+    """
+    settings, scoring = weights.settings, weights.settings.scoring
+    gained = (
+        (scoring.most_evidence - scoring.least_evidence) * counts / (counts + scoring.half_evidence_events)
+    )
+    share = warm * (scoring.least_evidence + gained)
+    if settings.on_walks:
+        share = np.where(warm, 0, scoring.cold_evidence_on_walks)
+    return np.asarray(share * (weights.n_learned < settings.vector_size), np.float32)

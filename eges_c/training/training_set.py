@@ -1,0 +1,82 @@
+"""Decide what a corpus will train, and set up the weights for it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from eges_c._util.arrays import Mask
+from eges_c._util.memory import require_memory
+from eges_c.data.catalogue import Catalogue
+from eges_c.data.corpus import Corpus
+from eges_c.data.side_info import SideInfo
+from eges_c.data.weights import Weights
+from eges_c.errors import NothingToLearnError
+from eges_c.settings import Settings
+from eges_c.training.field_logits import field_logits
+from eges_c.training.trainer import Trainer
+
+
+class TrainingSet:
+    """A corpus with the items and values that get rows.
+
+    An item gets one if the `older` weights gave it one, or if it is frequent enough and meets another item.
+    """
+
+    def __init__(
+        self, corpus: Corpus, catalogue: Catalogue, settings: Settings, older: Weights | None = None
+    ) -> None:
+        self.corpus, self.catalogue, self.older = corpus, catalogue, older
+        rows = catalogue.items.rows(corpus.vocabulary)
+        counts = np.maximum(np.pad(catalogue.counts, (0, 1))[rows], corpus.counts)
+        paired = corpus.paired((rows >= 0) & (counts >= settings.min_count))
+        if not paired.any():
+            raise NothingToLearnError(_no_pairs(corpus, settings))
+        active = np.zeros(len(catalogue), np.bool_)
+        active[rows[paired]] = True
+        trained = active if older is None else active | (older.items.rows(catalogue.items) >= 0)
+        self.item_of = np.where(paired, np.cumsum(trained, dtype=np.int32)[rows] - 1, -1)
+        # Walks visit items at other rates than shoppers do, and negatives must follow the walks.
+        frequencies = catalogue.traffic.astype(float)
+        frequencies[rows[paired]] += (corpus.counts - corpus.traffic)[paired]
+        self.frequencies = np.maximum(frequencies[trained], 1e-3)
+        self.side = catalogue.take(trained).side
+        if older is not None:
+            self.side = _with_trained_values(self.side, active[trained], older.side)
+        self.settings = settings.for_input(corpus.n_tokens, int(paired.sum()))
+
+    def start(self, workers: int) -> Trainer:
+        weights, settings = Weights(self.side, self.settings), self.settings
+        require_memory(
+            {
+                "the weights": weights.n_bytes,
+                "the served vectors": 4 * len(self.catalogue) * settings.vector_size,
+                "indexes": 60 * len(self.catalogue) + 8 * len(self.catalogue.side.codes),
+            }
+        )
+        weights.randomise(workers)
+        n_measured = 0 if self.older is None else len(self.older.side.fields)
+        if self.older is not None:
+            weights.inherit(self.older)
+        if weights.attends and weights.objective.measures_fields and len(self.side.fields) > n_measured:
+            logits = field_logits(self.corpus, self.item_of, self.side, settings)
+            weights.field_logits[n_measured:] = logits[n_measured:]
+        return Trainer(self.corpus, weights, workers, self.frequencies, self.item_of)
+
+
+def _with_trained_values(side: SideInfo, active: Mask, older: SideInfo) -> SideInfo:
+    """Leave out new values that no active item has, whose rows would stay at their random start."""
+    usable = side.codes_in(older) >= 0
+    usable[side.codes[active.repeat(side.held.lengths)]] = True
+    if usable.all():
+        return side
+    offsets, codes = side.held.keep(usable[side.codes])
+    return replace(side, offsets=offsets, codes=codes).select(side.items)
+
+
+def _no_pairs(corpus: Corpus, settings: Settings) -> str:
+    if not corpus.n_tokens:
+        return "sentences is empty, so there is no pair of items to learn from"
+    rule = f" that occur at least min_count={settings.min_count} times" if settings.min_count > 1 else ""
+    return (
+        f"there is no pair to learn from: none of the {len(corpus):,} sequences has two different items{rule}"
+    )

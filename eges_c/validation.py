@@ -1,0 +1,138 @@
+"""`evaluate`: split, train, rank and score."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from eges_c import defaults
+from eges_c._util.checks import real_number, whole_number, worker_count
+from eges_c.data.corpus import Corpus
+from eges_c.data.sentences import as_corpus
+from eges_c.data.side_info import SideInfo
+from eges_c.evaluation.holdout import Contest, hits
+from eges_c.evaluation.links import Links
+from eges_c.evaluation.metrics import hit_ratio, ranks_of
+from eges_c.evaluation.result import Evaluation
+from eges_c.evaluation.split import Splitter
+from eges_c.graph.item_graph import ItemGraph
+from eges_c.graph.walks import Walks
+from eges_c.model import EGES
+from eges_c.settings import Settings
+from eges_c.tables.events import read_events
+from eges_c.tables.side_info import as_side_info
+
+
+def evaluate(
+    sessions: Any,
+    side_info: Any = None,
+    *,
+    topn: int = defaults.TOPN,
+    split: str = defaults.SPLIT,
+    test_share: float = defaults.TEST_SHARE,
+    max_cases: int | None = None,
+    exclude_seen: bool = True,
+    compare: bool = False,
+    walks: bool | Mapping[str, Any] = False,
+    seed: int = Settings.seed,
+    **settings: Any,
+) -> Evaluation:
+    """Train on part of a log, and predict the rest beside baselines that only count.
+
+    Args:
+        sessions: Any form of sentences, or a table or path for `read_events`. A .txt file holds sequences.
+        side_info: As for `EGES`.
+        topn: The length of each list.
+        split: "time" holds out the latest events, and "last" each session's last. "auto" prefers "time".
+        test_share: The share of events that a split by time holds out.
+        max_cases: The most predictions to test. By default 20,000, and down to 2,000 for many items.
+        exclude_seen: False allows and tests repeats of an item in the history.
+        compare: Train BGE, GES and EGES.
+        walks: Train on walks of the training sessions' graph: True, or the arguments of `ItemGraph.walks`.
+        seed: For the choice of cases, and for the model.
+        settings: Passed to `EGES`.
+    """
+    topn, rng = whole_number("topn", topn, 1), np.random.default_rng(whole_number("seed", seed, 0))
+    if not 0 < real_number("test_share", test_share, 0) < 1:
+        raise ValueError(f"test_share must be above 0 and below 1, not {test_share}")
+    if not isinstance(walks, bool | Mapping):
+        raise TypeError(f"walks is True, False or a dict such as {{'walk_length': 10}}, not {walks!r}")
+    workers, side, corpus = worker_count(settings.get("workers")), as_side_info(side_info), _corpus(sessions)
+    kind, entrants = _entrants(side, settings.pop("aggregation", Settings.aggregation), compare)
+    if max_cases is None:  # ranking costs cases times items
+        max_cases = int(np.clip(1e9 / max(len(corpus.vocabulary), len(side), 1), 2000, 20_000))
+    parts = Splitter(test_share, whole_number("max_cases", max_cases, 1), exclude_seen, rng).split(
+        corpus, split
+    )
+    if not len(parts.cases):
+        repeats = ", or each repeats one (exclude_seen=False tests those)" * bool(exclude_seen)
+        raise ValueError(
+            f"there is nothing to predict: no held-out event follows another in its session{repeats}. "
+            f"Split {parts.description}; give more or longer sessions, or try another split"
+        )
+    train: Any = parts.train
+    if walks is not False and not isinstance(train, Walks):
+        train = ItemGraph.from_sessions(train).walks(**{"seed": seed, **({} if walks is True else walks)})
+
+    contest = Contest(corpus.vocabulary, parts, side, topn, exclude_seen, workers)
+    cases, links, shelf = contest.cases, Links.draw(corpus, parts, rng), contest.shelf(rng)
+    on_shelf = np.isin(np.arange(len(contest.items)), shelf)
+    shelf_cases = cases.where(on_shelf[cases.targets] & (len(shelf) > topn))  # or every list would hit
+    lists, shelf_lists, areas = {}, {}, {}
+    for name, (attributes, aggregation) in entrants.items():
+        model = EGES(train, attributes, aggregation=aggregation, seed=seed, **settings).train()
+        lists[name] = contest.model_lists(model, cases)
+        if attributes is not None and len(shelf_cases):
+            shelf_lists[name] = contest.model_lists(model, shelf_cases, shelf)
+        if links:
+            areas[name] = links.by_cosine(model.wv)
+        del model  # one at a time in memory
+    if links:
+        areas["popularity"] = links.by_popularity(contest.counts[contest.rows])
+
+    baselines = contest.baseline_lists()
+    best = max(baselines, key=lambda name: hits(baselines[name], cases))
+    counts = {name: int(items[cases.targets].sum()) for name, items in contest.segments().items()}
+    scores = {
+        name: contest.scores(lists | baselines, cases, items)
+        for name, items in contest.segments().items()
+        if counts[name]
+    }
+    if shelf_lists:
+        shelf_lists |= contest.shelf_baseline_lists(shelf_cases, shelf)
+        scores["cold only"] = contest.scores(shelf_lists, shelf_cases, on_shelf)
+        counts["cold only"] = len(shelf_cases)
+    ours, theirs = ranks_of(cases.targets, lists[kind]), ranks_of(cases.targets, baselines[best])
+    return Evaluation(
+        model=kind,
+        best_baseline=best,
+        hit_ratio=hit_ratio(ours, theirs, cases.sessions),
+        topn=topn,
+        split=parts.description,
+        train_events=parts.train.n_tokens,
+        items=contest.n_known,
+        cases={name: counts[name] for name in scores},
+        scores=scores,
+        links=len(links.sessions) if links else 0,
+        link_auc=areas,
+    )
+
+
+def _corpus(sessions: Any) -> Corpus:
+    if isinstance(sessions, str | os.PathLike):
+        is_log = not os.fspath(sessions).lower().endswith((".txt", ".txt.gz"))
+    else:
+        is_log = hasattr(type(sessions), "columns")
+    return as_corpus(read_events(sessions) if is_log else sessions)
+
+
+def _entrants(
+    side: SideInfo, aggregation: str, compare: bool
+) -> tuple[str, dict[str, tuple[SideInfo | None, str]]]:
+    """Return the kind that was asked for, and the side information and aggregation of each to train."""
+    if compare and not side.fields:
+        raise ValueError("compare needs side information: without it, BGE, GES and EGES are one model")
+    kind = "BGE" if not side.fields else "GES" if aggregation == "mean" else "EGES"
+    others = {"BGE": (None, "mean"), "GES": (side, "mean"), "EGES": (side, "attention")} if compare else {}
+    return kind, {**others, kind: (side, aggregation)}

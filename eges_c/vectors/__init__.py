@@ -1,0 +1,1 @@
+"""`KeyedVectors`, and exact top-k search."""

@@ -1,0 +1,204 @@
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+
+import matplotlib
+import numpy as np
+import pandas as pd
+import pytest
+
+from eges_c import EGES, evaluate
+from eges_c._util.arrays import unit
+from eges_c.data.vocabulary import Vocabulary
+from eges_c.report import samples, summary_html, write_report
+from eges_c.report.layout import nearest, place
+from eges_c.report.samples import Sampler
+from eges_c.report.titles import Titles
+
+QUICK = {"vector_size": 16, "epochs": 10, "negative": 5, "sample": 0, "workers": 1}
+RNG = np.random.default_rng(0)
+SESSIONS = RNG.integers(20, size=(800, 5)) * 5 + RNG.integers(5, size=(800, 1))
+SIDE = {item: {"noise": item // 5 % 3, "aisle": f"aisle {item % 5}"} for item in range(110)}
+AWKWARD = "<em>$x^$ 鞋 &lt;"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.texts, self.links = [], [], []
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return EGES(SESSIONS, SIDE, **QUICK).train()
+
+
+@pytest.fixture
+def report(tmp_path):
+    def written(model, **options):
+        write_report(model, tmp_path / "report.html", **options)
+        return Page((tmp_path / "report.html").read_text("utf-8"))
+
+    return written
+
+
+def test_a_loaded_model_gets_every_part_and_matplotlib_is_left_alone(model, report, tmp_path):
+    model.save(tmp_path / "model.eges")
+    evaluation, titles = evaluate(SESSIONS, SIDE, **QUICK), {str(item): f"Title {item}" for item in SIDE}
+    with matplotlib.rc_context({"text.usetex": True, "svg.fonttype": "path"}):
+        before = matplotlib.rcParams.copy()
+        loaded = EGES.load(tmp_path / "model.eges", mmap=True)
+        page = report(loaded, titles=titles, evaluation=evaluation.to_dict(), color_by="Noise")
+        assert dict.items(matplotlib.rcParams) == dict.items(before)
+    assert "matplotlib.pyplot" not in sys.modules or not sys.modules["matplotlib.pyplot"].get_fignums()
+    assert page.tags.count("svg") == 4
+    assert all(link.startswith("#") for link in page.links)
+    assert {"mean loss", "noise", "Tail: the other warm items", "item-CF"} <= set(page.texts)
+    top = int(np.bincount(SESSIONS.ravel()).argmax())
+    similar = [titles[str(key)] for key, _ in model.wv.most_similar(top, topn=5)]
+    listed = page.texts[page.texts.index("Head: the most popular fifth") :]
+    assert [text for text in listed if text.startswith("Title")][:6] == [f"Title {top}", *similar]
+
+
+@pytest.mark.filterwarnings("error")
+def test_users_text_stays_text(report):
+    ids = [f"{AWKWARD}{item}" for item in range(5)]
+    side = {key: {AWKWARD: f"_{AWKWARD}{at % 2}"} for at, key in enumerate(ids)}
+    model = EGES([ids] * 9, side, **QUICK).train()
+    page = report(model, titles={ids[0]: "</svg>$\\bad$\0\ud800", ids[1]: "long " * 9999, ids[2]: np.nan})
+    assert "em" not in page.tags + Page(summary_html(model)).tags
+    assert page.texts.count(AWKWARD) == 2  # in the chart of attention, and in the map's note
+    assert {ids[2], f"_{AWKWARD}1", "</svg>$\\bad$\ufffd\ufffd"} <= set(page.texts)
+    assert max(len(text) for text in page.texts if "long long" in text) == 80
+
+
+def test_tiny_models(report):
+    model = EGES([["a", "b"]], vector_size=1, epochs=1, objective="dot").train()
+    assert report(model).tags.count("svg") == 2
+    for key in "ab":
+        model.remove_items(key)
+        assert report(model).tags.count("svg") == 1
+
+
+def test_the_map_shows_the_planted_aisles(model):
+    rows, points, colouring = Sampler(model).item_map(None)
+    aisles = np.array(model.wv.vocabulary.keys(rows)) % 5
+    distances = np.linalg.norm(points - points[:, None], axis=2)
+    assert (aisles[distances.argsort(1)[:, :10]] == aisles[:, None]).mean() > 0.95
+    assert colouring.field == "aisle"
+    assert [colouring.labels[group] for group in colouring.groups] == [f"aisle {at}" for at in aisles]
+
+
+def test_the_map_ignores_how_often_items_were_seen():
+    model = EGES(SESSIONS, **QUICK).train()
+    before = Sampler(model).item_map(None)
+    model._snapshot.vectors[::2, -1] *= 100
+    np.testing.assert_array_equal(Sampler(model).item_map(None).points, before.points)
+    assert before.colouring.field is None
+
+
+def test_the_layout_parts_more_groups_than_a_projection_could():
+    rng, groups = np.random.default_rng(0), np.arange(600) % 30
+    vectors = unit((rng.normal(size=(30, 64))[groups] + rng.normal(size=(600, 64))).astype(np.float32))
+    points = place(vectors, nearest(vectors, 1), rng)
+    closest = np.linalg.norm(points - points[:, None], axis=2).argsort(1)[:, :10]
+    assert (groups[closest] == groups[:, None]).mean() > 0.95
+
+
+def test_a_large_catalogue_is_sampled(model, monkeypatch):
+    for name, count in {"MAPPED_POPULAR": 7, "MAPPED_OTHERS": 5, "MAPPED_COLD": 3}.items():
+        monkeypatch.setattr(samples, name, count)
+    keys = model.wv.vocabulary.keys(Sampler(model).item_map(None).rows)
+    counts = np.bincount(SESSIONS.ravel(), minlength=110)
+    assert counts[keys[:7]].tolist() == sorted(counts, reverse=True)[:7]
+    assert (len(set(keys)), np.count_nonzero(counts[keys])) == (15, 12)
+
+
+def test_attention_is_the_mean_over_items(model):
+    names, overall, by_band = Sampler(model).attention()
+    weights = pd.DataFrame(map(model.attention, SIDE))[names]
+    assert overall == pytest.approx(weights.mean().to_numpy())
+    assert by_band["cold"] == pytest.approx(weights[100:].mean().to_numpy())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'sku,title\n7,"Red, ""big"""\n007,Other\n8,\n7,Again\n',
+        'Price;Product Name;ID\n1;"Red, ""big""";7\n2;Other;007\n',
+        'artikel\tbezeichnung\n7\t"Red, ""big"""\n',
+        ',code,name\n0,7,"Red, ""big"""\n',
+    ],
+)
+def test_titles_from_files(tmp_path, text):
+    (tmp_path / "titles.csv").write_text(text)
+    titles = Titles(tmp_path / "titles.csv", Vocabulary([7, 8]))
+    assert [titles.get(7), titles.get(8)] == ['Red, "big"', None]
+
+
+def test_titles_from_tables():
+    frame = pd.DataFrame({"sku": [7, 8], "name": ["Red", None]})
+    for source in frame, frame.set_index("sku"), frame.set_index("sku").name:
+        titles = Titles(source, Vocabulary(["7", "8"]))
+        assert [titles.get("7"), titles.get("8"), titles.get("9")] == ["Red", None, None]
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "message"),
+    [
+        ({"color_by": "brand"}, ValueError, "the fields are: 'noise', 'aisle'"),
+        ({"titles": {"x": "y"}}, ValueError, "no id in titles"),
+        ({"titles": pd.DataFrame({"a": [1], "b": [2], "c": [3]})}, ValueError, "column of ids"),
+        ({"titles": pd.DataFrame({"id": [1], "name": [" "]})}, ValueError, "no title in column 'name'"),
+        ({"titles": ["y"]}, TypeError, "list"),
+        ({"evaluation": {"ratio": 1}}, ValueError, "not a saved evaluation"),
+        ({"model": EGES(SESSIONS)}, ValueError, "not trained"),
+    ],
+)
+def test_a_mistake_leaves_the_old_page(model, tmp_path, options, error, message):
+    (path := tmp_path / "report.html").write_text("old")
+    with pytest.raises(error, match=message):
+        write_report(**{"model": model, "path": path} | options)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_only_the_page_needs_matplotlib(model, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    for name in [name for name in sys.modules if name.startswith("eges_c.report")]:
+        monkeypatch.delitem(sys.modules, name)
+    from eges_c.report import summary_html, write_report
+
+    assert "100 with a trained vector" in summary_html(model)
+    assert "not trained" in summary_html(EGES(SESSIONS))
+    with pytest.raises(ImportError, match=r"eges-c\[report\]"):
+        write_report(model, tmp_path / "report.html")
+
+
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
+def test_a_browser_draws_the_page(model, tmp_path):
+    from matplotlib.colors import to_rgb
+    from matplotlib.image import imread
+
+    from eges_c.report.charts import PALETTE
+
+    path, picture = tmp_path / "report.html", tmp_path / "page.png"
+    write_report(model, path, titles=dict.fromkeys(SIDE, AWKWARD))
+    offline = "--disable-background-networking", "--disable-component-update", "--disable-sync"
+    offline += "--no-first-run", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND"
+    command = "chromium", "--headless", "--no-sandbox", "--disable-gpu", f"--user-data-dir={tmp_path / 'own'}"
+    wanted = "--window-size=1100,1800", f"--screenshot={picture}", "--dump-dom", path.as_uri()
+    page = Page(subprocess.check_output([*command, *offline, *wanted], timeout=80, encoding="utf-8"))
+    assert AWKWARD in page.texts
+    assert not {"em", "script"} & set(page.tags)
+    pixels = imread(picture)[..., :3]
+    for colour in PALETTE[:5]:  # each aisle's points, which are far more than its dot in the legend
+        assert (abs(pixels - to_rgb(colour)).max(2) < 0.02).sum() > 300
