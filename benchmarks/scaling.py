@@ -132,19 +132,19 @@ def megabytes(parts: list[Changes]) -> float:
 def speed(items: str = "200000", tokens: str = "3000000", epochs: str = "20") -> None:
     corpus = as_corpus(planted_sessions(int(items), int(tokens), 10))
     side = {item: (item % 40, item % 1000, item % 20_000) for item in range(int(items))}
-    crews = []
+    pools = []
 
     class Report:
         def on_train_begin(self, model) -> None:
             print(f"{'start of Ray and the workers, s':32} {time.perf_counter() - start:.2f}")
 
         def on_train_end(self, model) -> None:
-            [figures] = crews[0].get([crews[0].call(0, "report")])
+            [figures] = pools[0].get([pools[0].call(0, "report")])
             print(*(f"{name:32} {figure:.4g}" for name, figure in figures.items()), sep="\n")
 
-    def rounds(trainer, crew, merges, make=distributed.Rounds):
-        crews.append(crew)
-        return make(trainer, crew, merges)
+    def rounds(trainer, pool, merges, make=distributed.Rounds):
+        pools.append(pool)
+        return make(trainer, pool, merges)
 
     shared, alone = (EGES(corpus, side, epochs=int(epochs), workers=1, callbacks=c) for c in ([Report()], []))
     with patch.multiple(distributed, Replica=Metered, Rounds=rounds):

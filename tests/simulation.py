@@ -1,4 +1,4 @@
-"""A crew in one process, to measure what merging does to quality without a cluster."""
+"""A worker pool in one process, to measure what merging does to quality without a cluster."""
 
 from contextlib import nullcontext
 from typing import Any
@@ -10,10 +10,10 @@ from eges_c.training.epochs import TrainingBackend
 
 
 class Simulation:
-    """A `Crew` whose calls run at once, so that a handle is the value itself."""
+    """A `WorkerPool` whose calls run at once, so that a handle is the value itself."""
 
     def __init__(self, held: list[Any]) -> None:
-        self.held, self.setbacks = held, 0
+        self.held, self.failures = held, 0
 
     def __len__(self) -> int:
         return len(self.held)
@@ -27,7 +27,7 @@ class Simulation:
     def get(self, handles: list[Any]) -> list[Any]:
         return handles
 
-    def mend(self, loss: WorkerLost) -> None:
+    def recover(self, loss: WorkerLost) -> None:
         raise loss
 
 

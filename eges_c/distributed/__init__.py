@@ -3,22 +3,19 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from eges_c import defaults
 from eges_c._util.atomic import PathLike
 from eges_c._util.checks import whole_number
-from eges_c.distributed.actors import Request
-from eges_c.distributed.farm import farm
-from eges_c.distributed.pool import ClusterError
+from eges_c.distributed.actors import ClusterOptions
+from eges_c.distributed.pool import ClusterError, ordered_map
 from eges_c.distributed.replica import Replica, portable
 from eges_c.distributed.rounds import Rounds
+from eges_c.export.neighbors import Block, ExportReport, Searcher
 from eges_c.model import EGES
 from eges_c.training.epochs import Runner
 from eges_c.training.trainer import Trainer
-
-if TYPE_CHECKING:
-    from eges_c.export.neighbors import Block, ExportReport, Searcher
 
 __all__ = ["ClusterError", "export_neighbors", "train"]
 
@@ -39,14 +36,14 @@ def train(
     By default the workers share all of the cluster's CPUs. `merges` is about how often they merge in the
     whole run, and `timeout` is how many seconds to wait for the cluster, and for room on it.
     """
-    request = Request(num_workers, address, threads_per_worker, timeout)
+    cluster = ClusterOptions(num_workers, address, threads_per_worker, timeout)
     if merges is not None:
         whole_number("merges", merges, 1)
 
     @contextmanager
     def backend(trainer: Trainer) -> Iterator[Runner]:
-        with request.crew(Replica, portable(trainer), model.workers) as crew:
-            yield Rounds(trainer, crew, merges)
+        with cluster.pool(Replica, portable(trainer), model.workers) as pool:
+            yield Rounds(trainer, pool, merges)
 
     return _checked(model).train(checkpoint=checkpoint, checkpoint_every=checkpoint_every, backend=backend)
 
@@ -61,18 +58,20 @@ def export_neighbors(
     threads_per_worker: int | None = None,
     timeout: float = defaults.RAY_TIMEOUT,
     **options: Any,
-) -> "ExportReport":
+) -> ExportReport:
     """`model.export_neighbors(path, topn, **options)`, with the queries split over Ray workers."""
-    request = Request(num_workers, address, threads_per_worker, timeout)
+    cluster = ClusterOptions(num_workers, address, threads_per_worker, timeout)
     with ExitStack() as stack:
 
-        def backend(searcher: "Searcher", blocks: Iterator["Block"]) -> Iterator[Any]:
-            return farm(stack.enter_context(request.crew(_with_threads, searcher, model.workers)), blocks)
+        def backend(searcher: Searcher, blocks: Iterator[Block]) -> Iterator[Any]:
+            return ordered_map(
+                stack.enter_context(cluster.pool(_with_threads, searcher, model.workers)), blocks
+            )
 
         return _checked(model).export_neighbors(path, topn, backend=backend, **options)
 
 
-def _with_threads(searcher: "Searcher", threads: int) -> Any:
+def _with_threads(searcher: Searcher, threads: int) -> Any:
     return partial(searcher, workers=threads)
 
 

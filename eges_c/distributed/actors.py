@@ -1,4 +1,4 @@
-"""A crew of Ray actors."""
+"""A worker pool of Ray actors."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -11,13 +11,13 @@ from eges_c._util.extras import require
 from eges_c.distributed.cluster import connected
 from eges_c.distributed.pool import ClusterError, WorkerLost
 
-MOST_SETBACKS = 3
+MAX_FAILURES = 3
 
 Setup = Callable[[Any, int], Any]  # makes a worker's object from a shared value and a number of threads
 
 
 @dataclass(frozen=True)
-class Request:
+class ClusterOptions:
     """The arguments that training and export share."""
 
     num_workers: int
@@ -35,16 +35,16 @@ class Request:
         require("ray", "ray")
 
     @contextmanager
-    def crew(self, setup: Setup, shared: Any, local_cores: int) -> Iterator["Actors"]:
+    def pool(self, setup: Setup, shared: Any, local_cores: int) -> Iterator["RayPool"]:
         """Connect, and keep workers for the length of the block. `local_cores` sizes a local cluster."""
         cpus = int(max(local_cores, self.num_workers * (self.threads_per_worker or 1)))
         with connected(self.address, cpus, self.timeout):
-            crew = Actors(self, setup, shared)
+            pool = RayPool(self, setup, shared)
             try:
-                crew.hire()
-                yield crew
+                pool.start()
+                yield pool
             finally:
-                crew.dismiss(crew.actors)
+                pool.stop(pool.actors)
 
 
 class Host:
@@ -57,16 +57,16 @@ class Host:
         return getattr(self.held, method)(*arguments)
 
 
-class Actors:
-    """A `Crew`. Ray's own restarts stay off: they lose the state too, and wait for room without end."""
+class RayPool:
+    """A `WorkerPool`. Ray's own restarts stay off: they lose the state too, and wait for room without end."""
 
-    def __init__(self, request: Request, setup: Setup, shared: Any) -> None:
-        self.ray, self.request, self.setup = require("ray", "ray"), request, setup
-        self.threads = int(request.threads_per_worker or _even_share(self._cpus(), request.num_workers))
+    def __init__(self, cluster: ClusterOptions, setup: Setup, shared: Any) -> None:
+        self.ray, self.cluster, self.setup = require("ray", "ray"), cluster, setup
+        self.threads = int(cluster.threads_per_worker or _even_share(self._cpus(), cluster.num_workers))
         # An object lives as long as its owner, so the driver puts it: replacements need it too.
         self.shared = self.put(shared)
         self.actors: list[Any] = []
-        self.setbacks = 0
+        self.failures = 0
 
     def __len__(self) -> int:
         return len(self.actors)
@@ -89,28 +89,28 @@ class Actors:
                 raise WorkerLost(str(cause).strip()) from error
             raise cause from error
 
-    def hire(self) -> None:
-        wanted = int(self.request.num_workers)
+    def start(self) -> None:
+        wanted = int(self.cluster.num_workers)
         try:
             if (started := self._add(wanted)) < wanted:
                 raise ClusterError(self._no_room(f"only {started} of {wanted} workers"))
         except WorkerLost as lost:
-            self.mend(lost)
+            self.recover(lost)
 
-    def mend(self, loss: WorkerLost) -> None:
+    def recover(self, loss: WorkerLost) -> None:
         """Where the cluster has no room for a replacement, go on with fewer workers."""
-        self.setbacks += 1
-        if self.setbacks > MOST_SETBACKS:
+        self.failures += 1
+        if self.failures > MAX_FAILURES:
             raise ClusterError(
-                f"workers died {self.setbacks} times in a row. Check that each node has eges-c "
+                f"workers died {self.failures} times in a row. Check that each node has eges-c "
                 f"and enough memory. Ray said: {loss}"
             ) from loss
         dead = [actor for actor in self.actors if not self._answers(actor)]
-        self.dismiss(dead)
+        self.stop(dead)
         try:
             started = self._add(len(dead))
         except WorkerLost as lost:
-            return self.mend(lost)
+            return self.recover(lost)
         if not self.actors:
             raise ClusterError(self._no_room("every worker died, and no replacement")) from loss
         if started < len(dead):
@@ -118,7 +118,7 @@ class Actors:
             warnings.warn(message, stacklevel=2)
         return None
 
-    def dismiss(self, actors: list[Any]) -> None:
+    def stop(self, actors: list[Any]) -> None:
         for actor in actors:
             self.ray.kill(actor)
         self.actors = [actor for actor in self.actors if actor not in actors]
@@ -129,8 +129,8 @@ class Actors:
         new = [host.remote() for _ in range(count)]
         self.actors += new
         starting = {actor.__ray_ready__.remote(): actor for actor in new}
-        _, late = self.ray.wait(list(starting), num_returns=count, timeout=self.request.timeout)
-        self.dismiss([starting.pop(handle) for handle in late])
+        _, late = self.ray.wait(list(starting), num_returns=count, timeout=self.cluster.timeout)
+        self.stop([starting.pop(handle) for handle in late])
         self.get([actor.hold.remote(self.setup, self.shared, self.threads) for actor in starting.values()])
         return len(starting)
 
@@ -146,7 +146,7 @@ class Actors:
 
     def _no_room(self, who: str) -> str:
         return (
-            f"{who} found room within {self.request.timeout:g} s. Each needs {self.threads} free CPUs on one "
+            f"{who} found room within {self.cluster.timeout:g} s. Each needs {self.threads} free CPUs on one "
             f"node, and the Ray cluster's nodes have {self._cpus()} in all: ask for fewer workers or "
             "threads_per_worker, add nodes, or raise timeout if the cluster grows by itself"
         )

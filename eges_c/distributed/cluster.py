@@ -36,7 +36,7 @@ def connected(address: str | None, local_cpus: int, timeout: float) -> Iterator[
                 ray.init("local", num_cpus=local_cpus, include_dashboard=False, **quiet)
         else:
             try:
-                # Ray itself would knock at a closed door for many minutes.
+                # Ray itself would retry an address that does not answer for many minutes.
                 socket.create_connection(_endpoint(found), timeout).close()
                 with patch("ray._private.ray_constants.NUM_REDIS_GET_RETRIES", 1):
                     ray.init(found, **quiet)

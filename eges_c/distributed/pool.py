@@ -1,7 +1,11 @@
 """What training and export need from a set of workers."""
 
-from collections.abc import Sized
+from collections import deque
+from collections.abc import Iterable, Iterator, Sized
+from itertools import count, islice
 from typing import Any, Protocol
+
+QUEUED = 2  # jobs for each worker, so that none waits for the driver
 
 
 class ClusterError(ConnectionError):
@@ -12,10 +16,10 @@ class WorkerLost(Exception):
     """A worker died, or took a result with it."""
 
 
-class Crew(Sized, Protocol):
+class WorkerPool(Sized, Protocol):
     """Workers that each hold one object, and take calls to it in order."""
 
-    setbacks: int  # losses since the job last moved on, which is when the job resets it
+    failures: int  # lost workers in a row; the caller resets it whenever its work advances
 
     def call(self, worker: int, method: str, *arguments: Any, returns: int = 1) -> Any:
         """Start a call, and return a handle, or a list of `returns` handles. Handles may be arguments."""
@@ -26,5 +30,26 @@ class Crew(Sized, Protocol):
     def get(self, handles: list[Any]) -> list[Any]:
         """Wait for the values, or raise `WorkerLost`."""
 
-    def mend(self, loss: WorkerLost) -> None:
+    def recover(self, loss: WorkerLost) -> None:
         """Replace the dead workers with new ones, or raise `ClusterError`."""
+
+
+def ordered_map(pool: WorkerPool, jobs: Iterable[Any]) -> Iterator[Any]:
+    """Call the workers' object with each job, and yield the results in order, holding only a few."""
+    pending, turns = iter(jobs), count()
+
+    def start(job: Any) -> tuple[Any, Any]:
+        return job, pool.call(next(turns) % len(pool), "__call__", job)
+
+    running = deque(map(start, islice(pending, QUEUED * len(pool))))
+    while running:
+        try:
+            [result] = pool.get([running[0][1]])
+        except WorkerLost as lost:
+            pool.recover(lost)
+            running = deque(start(job) for job, _ in running)
+            continue
+        pool.failures = 0
+        running.popleft()
+        running.extend(map(start, islice(pending, 1)))
+        yield result

@@ -37,11 +37,8 @@ class Replica:
     """
 
     def __init__(self, trainer: Trainer, threads: int) -> None:
-        self.trainer, self.threads, self.loops = (
-            portable(trainer),
-            threads,
-            builds.load("eges_c._native.merge"),
-        )
+        self.trainer, self.threads = portable(trainer), threads
+        self.loops = builds.load("eges_c._native.merge")
         weights = self.trainer.weights
         n_bytes = weights.n_bytes
         require_memory({"a worker's weights": n_bytes, "its last merge": n_bytes, "its changes": n_bytes})

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from eges_c.distributed.pool import Crew, WorkerLost
+from eges_c._util.arrays import spans
+from eges_c.distributed.pool import WorkerLost, WorkerPool
 from eges_c.training.trainer import Trainer
 
 # The most of the others' work that a worker may miss between two merges:
@@ -22,13 +23,12 @@ def steps_per_round(trainer: Trainer, n_workers: int, merges: int | None) -> int
 
 
 class Rounds:
-    """A `Runner` whose crew holds replicas of the trainer."""
+    """A `Runner` whose pool holds replicas of the trainer."""
 
-    def __init__(self, trainer: Trainer, crew: Crew, merges: int | None = None) -> None:
-        self.table, self.crew = trainer.weights.table, crew
-        self.length = steps_per_round(trainer, len(crew), merges)
-        size = max(1, BLOCK_BYTES // self.table[0].nbytes)
-        self.blocks = [slice(start, start + size) for start in range(0, len(self.table), size)]
+    def __init__(self, trainer: Trainer, pool: WorkerPool, merges: int | None = None) -> None:
+        self.table, self.pool = trainer.weights.table, pool
+        self.length = steps_per_round(trainer, len(pool), merges)
+        self.blocks = list(spans(len(self.table), max(1, BLOCK_BYTES // self.table[0].nbytes)))
         self.collected = 0  # the merges that `table` has seen
         self.aligned = False  # whether every worker is known to stand at the same merge
 
@@ -40,7 +40,7 @@ class Rounds:
         def new_rounds() -> Iterator[list[int]]:
             while batch := list(islice(pending, self.length)):
                 rounds.append(batch)
-                self.crew.setbacks = 0
+                self.pool.failures = 0
                 yield batch
 
         while True:
@@ -53,34 +53,34 @@ class Rounds:
                 break
             except WorkerLost as lost:
                 self.aligned = False
-                self.crew.mend(lost)
+                self.pool.recover(lost)
         self.collected += len(rounds)
         loss, mass = map(math.fsum, zip((0, 0), *chain.from_iterable(results), strict=True))
         return loss, mass
 
     def _round(self, steps: list[int], results: list[list[tuple[float, float]]]) -> None:
-        crew, n = self.crew, len(self.crew)
-        trained = [crew.call(at, "train", steps[at::n], at, n, returns=1 + n) for at in range(n)]
+        pool, n = self.pool, len(self.pool)
+        trained = [pool.call(at, "train", steps[at::n], at, n, returns=1 + n) for at in range(n)]
         losses, *parts = zip(*trained, strict=True)
-        # Noted before the merge, which stands as soon as one worker has applied it.
-        results.append(crew.get(list(losses)))
-        merged = [crew.call(worker, "merge", *parts[worker]) for worker in range(n)]
+        # Recorded first: once any worker has applied the merge, a recovery will not repeat this round.
+        results.append(pool.get(list(losses)))
+        merged = [pool.call(worker, "merge", *parts[worker]) for worker in range(n)]
         del trained, parts  # the object store frees them once they are merged
-        crew.get([crew.call(worker, "apply", *merged) for worker in range(n)])
+        pool.get([pool.call(worker, "apply", *merged) for worker in range(n)])
 
     def _align(self) -> int:
         """Bring all workers to the newest merge that one of them, or else the driver, has. Return it."""
-        crew, workers = self.crew, range(len(self.crew))
-        reached: list[int] = crew.get([crew.call(worker, "last_merge") for worker in workers])
+        pool, workers = self.pool, range(len(self.pool))
+        reached: list[int] = pool.get([pool.call(worker, "last_merge") for worker in workers])
         newest = max(self.collected, *reached)
         behind = [worker for worker in workers if reached[worker] < newest]
         for block in self.blocks if behind else ():
             if newest in reached:
-                rows = crew.call(reached.index(newest), "read", block)
+                rows = pool.call(reached.index(newest), "read", block)
             else:
-                rows = crew.put(self.table[block])
-            crew.get([crew.call(worker, "write", block, rows) for worker in behind])
-        crew.get([crew.call(worker, "restart", newest) for worker in workers])
+                rows = pool.put(self.table[block])
+            pool.get([pool.call(worker, "write", block, rows) for worker in behind])
+        pool.get([pool.call(worker, "restart", newest) for worker in workers])
         self.aligned = True
         return newest
 
@@ -89,9 +89,9 @@ class Rounds:
 
         Should every worker die half-way, the rounds are repeated with some blocks trained already.
         """
-        crew = self.crew
-        for first in range(0, len(self.blocks), len(crew)):
-            blocks = self.blocks[first : first + len(crew)]
-            copies = crew.get([crew.call(worker, "read", block) for worker, block in enumerate(blocks)])
+        pool = self.pool
+        for first in range(0, len(self.blocks), len(pool)):
+            blocks = self.blocks[first : first + len(pool)]
+            copies = pool.get([pool.call(worker, "read", block) for worker, block in enumerate(blocks)])
             for block, rows in zip(blocks, copies, strict=True):
                 self.table[block] = rows

@@ -5,7 +5,7 @@ import pytest
 
 from eges_c import EGES, KeyedVectors, distributed
 from eges_c.cli.demo_shop import BESTSELLER, NEWCOMER
-from eges_c.distributed.actors import Request
+from eges_c.distributed.actors import ClusterOptions
 
 
 def test_export_with_every_filter(eges, shop):
@@ -65,8 +65,8 @@ def test_ray_options_reach_the_distributed_calls(eges, shop, monkeypatch):
         requests.append(request)
         raise distributed.ClusterError("no room")
 
-    monkeypatch.setattr(Request, "crew", refuse)
+    monkeypatch.setattr(ClusterOptions, "pool", refuse)
     ray = "--ray-workers 3 --ray-address local --ray-threads-per-worker 2 --ray-timeout 5"
     for line in "train next-day.csv --ray-merges 4 -o m", "export shop.eges --topn 3 -o n.csv":
         assert eges.error(f"{line} {ray}") == "Error: no room\n"
-    assert requests == [Request(3, "local", 2, 5)] * 2
+    assert requests == [ClusterOptions(3, "local", 2, 5)] * 2

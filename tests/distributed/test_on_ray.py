@@ -36,36 +36,36 @@ def private_ray():
         yield
 
 
-def pid_of(crew, worker):
-    return ray.get(crew.actors[worker].__ray_call__.remote(lambda _: os.getpid()))
+def pid_of(pool, worker):
+    return ray.get(pool.actors[worker].__ray_call__.remote(lambda _: os.getpid()))
 
 
-def node_of(crew, worker):
-    return ray.get(crew.actors[worker].__ray_call__.remote(lambda _: ray.get_runtime_context().get_node_id()))
+def node_of(pool, worker):
+    return ray.get(pool.actors[worker].__ray_call__.remote(lambda _: ray.get_runtime_context().get_node_id()))
 
 
 @pytest.fixture
 def before_call(monkeypatch):
-    """Arranges for `act(crew)` to run once, just before the nth call of a method."""
+    """Arranges for `act(pool)` to run once, just before the nth call of a method."""
 
     def arrange(method, nth, act):
-        call, seen = actors.Actors.call, []
+        call, seen = actors.RayPool.call, []
 
-        def watched(crew, worker, name, *arguments, **options):
+        def watched(pool, worker, name, *arguments, **options):
             if name == method:
-                seen.append(crew)
+                seen.append(pool)
                 if len(seen) == nth:
-                    act(crew)
-            return call(crew, worker, name, *arguments, **options)
+                    act(pool)
+            return call(pool, worker, name, *arguments, **options)
 
-        monkeypatch.setattr(actors.Actors, "call", watched)
+        monkeypatch.setattr(actors.RayPool, "call", watched)
         return seen
 
     return arrange
 
 
-def kill_first(crew):
-    os.kill(pid_of(crew, 0), signal.SIGKILL)
+def kill_first(pool):
+    os.kill(pid_of(pool, 0), signal.SIGKILL)
 
 
 @pytest.mark.parametrize(
@@ -109,10 +109,10 @@ def test_a_closed_port_is_an_error(untrained, tmp_path):
 
 
 def test_a_local_cluster_keeps_to_this_machine_and_stops(untrained, assert_same, before_call):
-    def inspect(crew):
+    def inspect(pool):
         assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
         assert "dashboard" not in ray._private.worker._global_node.all_processes
-        assert crew.threads == 1
+        assert pool.threads == 1
 
     seen, environment = before_call("train", 1, inspect), dict(os.environ)
     assert_same(distributed.train(untrained(), 2, timeout=120), untrained().train(backend=simulated(2)))
@@ -161,7 +161,7 @@ class TestThreeNodes:
     ):
         walks = ItemGraph.from_sessions(sessions).walks(num_walks=4, walk_length=6, q=0.5)
         nodes = set()
-        before_call("train", 1, lambda crew: nodes.update(node_of(crew, worker) for worker in range(2)))
+        before_call("train", 1, lambda pool: nodes.update(node_of(pool, worker) for worker in range(2)))
         model = distributed.train(untrained(walks, objective="dot"), 2, **ONE_THREAD)
         assert len(nodes) == 2
         assert_same(model, untrained(walks, objective="dot").train(backend=simulated(2)))
@@ -173,8 +173,10 @@ class TestThreeNodes:
         before_call("merge", 15, kill_first)
         expected = untrained().train(backend=simulated(2))
         with pytest.MonkeyPatch.context() as patch:
-            losses, mend = [], actors.Actors.mend
-            patch.setattr(actors.Actors, "mend", lambda crew, loss: losses.append(loss) or mend(crew, loss))
+            losses, recover = [], actors.RayPool.recover
+            patch.setattr(
+                actors.RayPool, "recover", lambda pool, loss: losses.append(loss) or recover(pool, loss)
+            )
             assert_same(distributed.train(untrained(), 2, **ONE_THREAD), expected)
         assert losses
 
@@ -216,16 +218,16 @@ class TestThreeNodes:
             distributed.train(untrained(), 2, address="local")
 
     def test_workers_that_keep_dying_are_an_error(self, monkeypatch):
-        monkeypatch.setattr(actors, "MOST_SETBACKS", 1)
-        request = actors.Request(1, None, 1, 120)
-        with pytest.raises(ClusterError, match="died 2 times"), request.crew(lambda *_: os._exit(1), None, 1):
+        monkeypatch.setattr(actors, "MAX_FAILURES", 1)
+        options = actors.ClusterOptions(1, None, 1, 120)
+        with pytest.raises(ClusterError, match="died 2 times"), options.pool(lambda *_: os._exit(1), None, 1):
             pass
 
     def test_the_run_outlives_a_node(self, cluster, untrained, before_call):
-        def remove_a_node(crew):
-            [node] = (node for node in cluster.worker_nodes if node.node_id == node_of(crew, 0))
+        def remove_a_node(pool):
+            [node] = (node for node in cluster.worker_nodes if node.node_id == node_of(pool, 0))
             cluster.remove_node(node, allow_graceful=False)
-            crew.request = actors.Request(2, None, 1, timeout=1)
+            pool.cluster = actors.ClusterOptions(2, None, 1, timeout=1)
 
         before_call("merge", 15, remove_a_node)
         with pytest.warns(UserWarning, match="going on with 1"):

@@ -6,8 +6,7 @@ import pytest
 from simulation import Simulation, simulated
 
 from eges_c.distributed import rounds
-from eges_c.distributed.farm import QUEUED, farm
-from eges_c.distributed.pool import WorkerLost
+from eges_c.distributed.pool import QUEUED, WorkerLost, ordered_map
 from eges_c.distributed.replica import Replica
 
 
@@ -24,20 +23,20 @@ class Mortal(Simulation):
             raise WorkerLost
         return super().call(worker, method, *arguments)
 
-    def mend(self, loss):
+    def recover(self, loss):
         held = [self.make() if at in self.victims else one for at, one in enumerate(self.held)]
         self.held = list(filter(None, held))
 
 
 def train_mortally(model, fatal, victims, replaced=True):
-    crews = []
+    pools = []
 
     def backend(trainer):
         held = [Replica(trainer, 1) for _ in range(2)]
-        crews.append(Mortal(held, lambda: Replica(trainer, 1) if replaced else None, fatal, victims))
-        return nullcontext(rounds.Rounds(trainer, crews[0], merges=4))
+        pools.append(Mortal(held, lambda: Replica(trainer, 1) if replaced else None, fatal, victims))
+        return nullcontext(rounds.Rounds(trainer, pools[0], merges=4))
 
-    return model.train(backend=backend), crews[0]
+    return model.train(backend=backend), pools[0]
 
 
 @pytest.mark.parametrize("objective", ["cosine", "dot"])
@@ -63,15 +62,15 @@ def test_a_death_at_any_call_changes_nothing(
 ):
     monkeypatch.setattr(rounds, "BLOCK_BYTES", block_bytes)
     small = {"sentences": sessions[:700], "epochs": 2, "vector_size": 8}
-    expected, crew = train_mortally(untrained(**small), None, victims)
-    assert crew.calls > 30
-    for fatal in range(1, crew.calls + 1):
+    expected, pool = train_mortally(untrained(**small), None, victims)
+    assert pool.calls > 30
+    for fatal in range(1, pool.calls + 1):
         assert_same(train_mortally(untrained(**small), fatal, victims)[0], expected)
 
 
 def test_the_survivor_takes_over_all_steps(untrained):
-    model, crew = train_mortally(untrained(), 20, {0}, replaced=False)
-    assert len(crew) == 1
+    model, pool = train_mortally(untrained(), 20, {0}, replaced=False)
+    assert len(pool) == 1
     assert model.losses[-1] == pytest.approx(untrained().train().losses[-1], rel=0.03)
 
 
@@ -93,8 +92,8 @@ def test_the_length_of_a_round(epochs, n_tokens, n_workers, merges, expected):
     assert rounds.steps_per_round(trainer, n_workers, merges) == expected
 
 
-def test_a_farm_keeps_the_order_and_reads_only_a_little_ahead():
+def test_the_ordered_map_keeps_the_order_and_reads_only_a_little_ahead():
     jobs = iter(range(50))
-    results = farm(Simulation([lambda job: job * job] * 3), jobs)
+    results = ordered_map(Simulation([lambda job: job * job] * 3), jobs)
     assert [next(results) for _ in range(5)] == [0, 1, 4, 9, 16]
     assert next(jobs) == 5 + 3 * QUEUED
