@@ -1,6 +1,9 @@
 """The records of the word2vec formats: an id, a space, and a vector as decimal text or as raw floats.
 
 Ids that were read come as one text in which each ends with a newline. Numbers read back to the same bits.
+
+Numbers are printed and parsed here for speed: pyarrow takes twice as long for either, NumPy's `loadtxt`
+twice as long to parse, and Python's "%.9g" four times as long to print.
 """
 
 from cpython.bytes cimport PyBytes_FromStringAndSize

@@ -1,39 +1,26 @@
 """Stream rows to Parquet or CSV, atomically and in bounded memory."""
 
-import errno
-import os
 import re
-from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from itertools import takewhile
+from collections.abc import Iterable
 from pathlib import Path
-from queue import Queue
-from threading import Event
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from eges_c._native.arrow_out import as_stream
-from eges_c._util.arrays import Floats, Rows
+from eges_c._util.arrays import Floats, Rows, spans
 from eges_c._util.atomic import PathLike, replacing
+from eges_c._util.compression import open_file
 from eges_c.data.vocabulary import Key, Vocabulary
-from eges_c.tables.sources import connect
-from eges_c.tables.table import literal
 from eges_c.vectors.keyed_vectors import KeyedVectors
 
 Lists = tuple[Rows, Rows, Floats]  # items [m], their neighbours [m, k] padded with -1, and the scores
-Column = NDArray[Any] | Vocabulary
-Batch = dict[str, Column]
+Writable = NDArray[Any] | Vocabulary  # the values of one column
 
-FORMATS = {
-    ".parquet": "FORMAT parquet",
-    ".csv": "FORMAT csv, HEADER",
-    ".csv.gz": "FORMAT csv, HEADER, COMPRESSION gzip",
-}
+FORMATS = (".parquet", ".csv", ".csv.gz")
 WORD2VEC_SUFFIXES = (".txt", ".vec", ".bin", ".txt.gz", ".vec.gz", ".bin.gz")
-ARROW_TYPES = {"int32": b"i", "int64": b"l", "uint64": b"L", "float32": b"f"}
 BATCH_VALUES = 2**20
+NEEDS_QUOTES = re.compile(rb'[,"#\r\n]')  # some readers take a bare # for the start of a comment
 # Apostrophes in front count too, so that marking keeps ids distinct and can be undone.
 FORMULA = re.compile(r"(?!-[0-9]+\Z)'*(?:[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
@@ -46,24 +33,28 @@ def suffix_of(path: PathLike, known: Iterable[str]) -> str:
 
 
 def write_neighbors(path: PathLike, ids: Vocabulary, blocks: Iterable[Lists]) -> None:
-    """Write the columns item, neighbor, rank and score. Blocks are made while earlier ones are written."""
-    suffix = suffix_of(path, FORMATS)
-    column = _id_column(ids)
-    if suffix != ".parquet" and isinstance(column, Vocabulary):
+    """Write the columns item, neighbor, rank and score, one block at a time."""
+    is_csv, column, quoted = suffix_of(path, FORMATS) != ".parquet", _id_column(ids), False
+    if is_csv and isinstance(column, Vocabulary):
         column = Vocabulary(map(_as_text_cell, column))
+        quoted = "" in column or bool(NEEDS_QUOTES.search(column.to_arrays()["text"].data))
 
-    def batch(items: Rows, neighbors: Rows, scores: Floats) -> Batch:
+    def batch(items: Rows, neighbors: Rows, scores: Floats) -> Any:
         listed = neighbors >= 0
         ranks = np.broadcast_to(np.arange(1, listed.shape[1] + 1, dtype=np.int32), listed.shape)
-        return {
-            "item": column.take(items.repeat(listed.sum(1))),
-            "neighbor": column.take(neighbors[listed]),
-            "rank": ranks[listed],
-            "score": scores[listed],
-        }
+        return _record_batch(
+            item=column.take(items.repeat(listed.sum(1))),
+            neighbor=column.take(neighbors[listed]),
+            rank=ranks[listed],
+            score=scores[listed],
+        )
 
-    empty = batch(np.empty(0, np.int32), np.empty((0, 0), np.int32), np.empty((0, 0), np.float32))
-    _write(path, FORMATS[suffix], empty, (batch(*block) for block in blocks))
+    schema = batch(np.empty(0, np.int32), np.empty((0, 0), np.int32), np.empty((0, 0), np.float32)).schema
+    batches = (batch(*block) for block in blocks)
+    if is_csv:
+        _write_csv(path, schema, batches, quoted)
+    else:
+        _write_parquet(path, schema, batches, repetitive=["item", "neighbor", "rank"])
 
 
 def write_vectors(path: PathLike, wv: KeyedVectors) -> None:
@@ -74,14 +65,13 @@ def write_vectors(path: PathLike, wv: KeyedVectors) -> None:
         return
     column, step = _id_column(wv.vocabulary), -(-BATCH_VALUES // wv.vector_size)
 
-    def batch(start: int, stop: int) -> Batch:
-        return {"item": column.take(np.arange(start, min(stop, len(wv)))), "vector": wv.vectors[start:stop]}
+    def batch(span: slice) -> Any:
+        return _record_batch(item=column.take(np.arange(span.start, span.stop)), vector=wv.vectors[span])
 
-    options = f"{FORMATS[suffix]}, ROW_GROUP_SIZE {4 * step}"
-    _write(path, options, batch(0, 0), (batch(start, start + step) for start in range(0, len(wv), step)))
+    _write_parquet(path, batch(slice(0, 0)).schema, map(batch, spans(len(wv), step)), repetitive=[])
 
 
-def _id_column(ids: Vocabulary) -> Column:
+def _id_column(ids: Vocabulary) -> Writable:
     """Return the ids as 64-bit integers if they all are, or else as text."""
     if ids.to_arrays()["integral"].all():
         numbers = np.array(list(ids), object)
@@ -95,56 +85,45 @@ def _as_text_cell(key: Key) -> Key:
     return f"'{key}" if isinstance(key, str) and FORMULA.match(key) else key
 
 
-def _node(name: str, column: Column) -> tuple[Any, ...]:
-    if isinstance(column, Vocabulary):
-        arrays = column.to_arrays()
-        return b"U", name.encode(), len(column), [arrays["offsets"], arrays["text"]], []
-    if column.ndim == 2:
-        return b"+w:%d" % column.shape[1], name.encode(), len(column), [], [_node("element", column.ravel())]
-    return ARROW_TYPES[column.dtype.name], name.encode(), len(column), [np.ascontiguousarray(column)], []
+def _record_batch(**columns: Writable) -> Any:
+    import pyarrow as pa
+
+    def array(column: Writable) -> Any:
+        """Wrap the column's own buffers: `pa.array` would import pandas, which is slow to load."""
+        if isinstance(column, Vocabulary):
+            ids = column.to_arrays()
+            kind, buffers = pa.large_string(), [ids["offsets"], ids["text"]]
+        elif column.ndim == 2:
+            return pa.FixedSizeListArray.from_arrays(array(column.ravel()), column.shape[1])
+        else:
+            kind, buffers = pa.from_numpy_dtype(column.dtype), [np.ascontiguousarray(column)]
+        return pa.Array.from_buffers(kind, len(column), [None, *map(pa.py_buffer, buffers)])
+
+    return pa.RecordBatch.from_arrays(list(map(array, columns.values())), list(columns))
 
 
-def _table(batch: Batch) -> tuple[Any, ...]:
-    return b"+s", b"", len(batch["item"]), [], [_node(*named) for named in batch.items()]
+def _write_parquet(path: PathLike, schema: Any, batches: Iterable[Any], repetitive: list[str]) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    with (
+        replacing(path) as draft,
+        draft.open("wb") as file,
+        # Without Arrow's own schema in the file, readers see plain strings and lists.
+        ParquetWriter(file, schema, use_dictionary=repetitive, store_schema=False) as writer,
+    ):
+        for batch in batches:
+            writer.write_batch(batch)
 
 
-def _write(path: PathLike, options: str, empty: Batch, batches: Iterator[Batch]) -> None:
-    """Let another thread write, while this one makes the batches and so hears Ctrl-C."""
-    queue: Queue[Any] = Queue(2)
-    pending, stopped = iter(queue.get, None), Event()
+def _write_csv(path: PathLike, schema: Any, batches: Iterable[Any], quoted: bool) -> None:
+    from pyarrow import csv
 
-    def consume(draft: Path) -> None:
-        try:
-            wanted = takewhile(lambda _: not stopped.is_set(), pending)
-            _copy(as_stream(_table(empty), wanted), draft, options)
-        finally:
-            stopped.set()
-            for _ in pending:  # so that no put waits for ever
-                pass
-
-    with replacing(path) as draft, ThreadPoolExecutor(1) as thread:
-        try:
-            writing = thread.submit(consume, draft)
-            while not stopped.is_set() and (batch := next(batches, None)):
-                if len(batch["item"]):
-                    queue.put(_table(batch))
-            queue.put(None)
-            writing.result()
-        finally:
-            stopped.set()
-            queue.put(None)
-
-
-def _copy(stream: object, draft: Path, options: str) -> None:
-    import duckdb
-
-    with connect(str(draft.parent / "spill")) as connection:
-        connection.execute("SET threads = 1")  # more would buffer batches to restore their order
-        connection.register("batches", stream)
-        try:
-            connection.execute(f"COPY batches TO {literal(draft)} ({options}, USE_TMP_FILE false)")
-        except duckdb.IOException as error:
-            for code in errno.ENOSPC, errno.EDQUOT, errno.EFBIG:
-                if os.strerror(code) in str(error):
-                    raise OSError(code, os.strerror(code)) from error
-            raise OSError(str(error)) from error
+    # pyarrow quotes either every string or none.
+    options = csv.WriteOptions(quoting_style="needed" if quoted else "none", quoting_header="none")
+    with (
+        replacing(path) as draft,
+        open_file(draft, "wb") as file,
+        csv.CSVWriter(file, schema, write_options=options) as writer,
+    ):
+        for batch in batches:
+            writer.write_batch(batch)

@@ -65,6 +65,16 @@ def test_csv_keeps_formulas_text_and_numbers_numbers(tmp_path, name, opener, key
     assert rows == [[*pair, "1", "-0.1"] for pair in zip(cells, cells[1:] + cells[:1], strict=True)]
 
 
+def test_csv_has_no_needless_quotes_and_exact_scores(tmp_path):
+    scores = np.random.default_rng(0).integers(0x7F800000, size=(1, 5000), dtype=np.int32).view(np.float32)
+    block = np.zeros(1, np.int32), np.ones(scores.shape, np.int32), scores
+    write_neighbors(tmp_path / "t.csv", Vocabulary(["red shoe", "007"]), [block])
+    header, *lines = (tmp_path / "t.csv").read_text().splitlines()
+    assert header == "item,neighbor,rank,score"
+    assert lines[0].startswith("red shoe,007,1,")
+    assert [np.float32(line.split(",")[3]) for line in lines] == list(scores[0])
+
+
 def test_no_rows_is_still_a_table(tmp_path):
     write_neighbors(tmp_path / "t.parquet", Vocabulary(["a"]), [])
     assert pq.read_table(tmp_path / "t.parquet").shape == (0, 4)
@@ -113,7 +123,7 @@ def test_a_failed_search_leaves_the_last_table_and_no_thread(tmp_path, error):
 ENDLESS_EXPORT = """
 import os, resource, signal, sys
 from pathlib import Path
-sys.modules["pyarrow"] = sys.modules["pandas"] = None  # neither is a dependency
+sys.modules["pandas"] = None  # not a dependency
 import numpy as np
 from eges_c.export.writers import write_neighbors
 from eges_c.data.vocabulary import Vocabulary
