@@ -11,11 +11,11 @@ from eges_c._util.checks import real_number, whole_number, worker_count
 from eges_c.data.corpus import Corpus
 from eges_c.data.sentences import as_corpus
 from eges_c.data.side_info import SideInfo
-from eges_c.evaluation.holdout import Contest, hits
+from eges_c.evaluation.comparison import Comparison
+from eges_c.evaluation.holdout import Holdout
 from eges_c.evaluation.links import Links
-from eges_c.evaluation.metrics import hit_ratio, ranks_of
 from eges_c.evaluation.result import Evaluation
-from eges_c.evaluation.split import Splitter
+from eges_c.evaluation.split import Split, Splitter
 from eges_c.graph.item_graph import ItemGraph
 from eges_c.graph.walks import Walks
 from eges_c.model import EGES
@@ -59,64 +59,38 @@ def evaluate(
     if not isinstance(walks, bool | Mapping):
         raise TypeError(f"walks is True, False or a dict such as {{'walk_length': 10}}, not {walks!r}")
     workers, side, corpus = worker_count(settings.get("workers")), as_side_info(side_info), _corpus(sessions)
-    kind, entrants = _entrants(side, settings.pop("aggregation", Settings.aggregation), compare)
+    kind, models = _models(side, settings.pop("aggregation", Settings.aggregation), compare)
+    parts = Splitter(test_share, _case_limit(max_cases, corpus, side), exclude_seen, rng).split(corpus, split)
+    _require_cases(parts, exclude_seen)
+    train = _training_corpus(parts.train, walks, seed)
+    holdout = Holdout(corpus.vocabulary, parts, side, topn, exclude_seen, workers)
+    comparison = Comparison(holdout, Links.draw(corpus, parts, rng), holdout.cold_candidates(rng), topn)
+    for name, (attributes, aggregation) in models.items():
+        model = EGES(train, attributes, aggregation=aggregation, seed=seed, **settings).train()
+        comparison.add(name, model, ranks_cold=attributes is not None)
+        del model  # one at a time in memory
+    return comparison.against_baselines(kind)
+
+
+def _case_limit(max_cases: int | None, corpus: Corpus, side: SideInfo) -> int:
     if max_cases is None:  # ranking costs cases times items
-        max_cases = int(np.clip(1e9 / max(len(corpus.vocabulary), len(side), 1), 2000, 20_000))
-    parts = Splitter(test_share, whole_number("max_cases", max_cases, 1), exclude_seen, rng).split(
-        corpus, split
-    )
+        return int(np.clip(1e9 / max(len(corpus.vocabulary), len(side), 1), 2000, 20_000))
+    return whole_number("max_cases", max_cases, 1)
+
+
+def _require_cases(parts: Split, exclude_seen: bool) -> None:
     if not len(parts.cases):
-        repeats = ", or each repeats one (exclude_seen=False tests those)" * bool(exclude_seen)
+        repeats = ", or each repeats one (exclude_seen=False tests those)" if exclude_seen else ""
         raise ValueError(
             f"there is nothing to predict: no held-out event follows another in its session{repeats}. "
             f"Split {parts.description}; give more or longer sessions, or try another split"
         )
-    train: Any = parts.train
-    if walks is not False and not isinstance(train, Walks):
-        train = ItemGraph.from_sessions(train).walks(**{"seed": seed, **({} if walks is True else walks)})
 
-    contest = Contest(corpus.vocabulary, parts, side, topn, exclude_seen, workers)
-    cases, links, shelf = contest.cases, Links.draw(corpus, parts, rng), contest.shelf(rng)
-    on_shelf = np.isin(np.arange(len(contest.items)), shelf)
-    shelf_cases = cases.where(on_shelf[cases.targets] & (len(shelf) > topn))  # or every list would hit
-    lists, shelf_lists, areas = {}, {}, {}
-    for name, (attributes, aggregation) in entrants.items():
-        model = EGES(train, attributes, aggregation=aggregation, seed=seed, **settings).train()
-        lists[name] = contest.model_lists(model, cases)
-        if attributes is not None and len(shelf_cases):
-            shelf_lists[name] = contest.model_lists(model, shelf_cases, shelf)
-        if links:
-            areas[name] = links.by_cosine(model.wv)
-        del model  # one at a time in memory
-    if links:
-        areas["popularity"] = links.by_popularity(contest.counts[contest.rows])
 
-    baselines = contest.baseline_lists()
-    best = max(baselines, key=lambda name: hits(baselines[name], cases))
-    counts = {name: int(items[cases.targets].sum()) for name, items in contest.segments().items()}
-    scores = {
-        name: contest.scores(lists | baselines, cases, items)
-        for name, items in contest.segments().items()
-        if counts[name]
-    }
-    if shelf_lists:
-        shelf_lists |= contest.shelf_baseline_lists(shelf_cases, shelf)
-        scores["cold only"] = contest.scores(shelf_lists, shelf_cases, on_shelf)
-        counts["cold only"] = len(shelf_cases)
-    ours, theirs = ranks_of(cases.targets, lists[kind]), ranks_of(cases.targets, baselines[best])
-    return Evaluation(
-        model=kind,
-        best_baseline=best,
-        hit_ratio=hit_ratio(ours, theirs, cases.sessions),
-        topn=topn,
-        split=parts.description,
-        train_events=parts.train.n_tokens,
-        items=contest.n_known,
-        cases={name: counts[name] for name in scores},
-        scores=scores,
-        links=len(links.sessions) if links else 0,
-        link_auc=areas,
-    )
+def _training_corpus(train: Any, walks: bool | Mapping[str, Any], seed: int) -> Any:
+    if walks is False or isinstance(train, Walks):
+        return train
+    return ItemGraph.from_sessions(train).walks(**{"seed": seed, **({} if walks is True else walks)})
 
 
 def _corpus(sessions: Any) -> Corpus:
@@ -127,7 +101,7 @@ def _corpus(sessions: Any) -> Corpus:
     return as_corpus(read_events(sessions) if is_log else sessions)
 
 
-def _entrants(
+def _models(
     side: SideInfo, aggregation: str, compare: bool
 ) -> tuple[str, dict[str, tuple[SideInfo | None, str]]]:
     """Return the kind that was asked for, and the side information and aggregation of each to train."""

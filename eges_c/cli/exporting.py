@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+import eges_c
 from eges_c import defaults
 from eges_c.cli import options
 from eges_c.cli.files import check_output, load_model, served_ids
@@ -88,9 +89,7 @@ def export(
         return
     request |= {name: served_ids(path, model) for name, path in lists.items()}
     if ray:
-        from eges_c import distributed
-
-        written = distributed.export_neighbors(model, output, **request, **ray)
+        written = eges_c.distributed.export_neighbors(model, output, **request, **ray)
     else:
         written = model.export_neighbors(output, **request)
     result(f"{output}: {written}", {"output": output, **asdict(written)}, as_json)
@@ -111,13 +110,11 @@ def report(model_file: str, output: str, titles: str | None, page: Given, mmap: 
       eges report shop.eges -o report.html
       eges report shop.eges --titles products.csv --evaluation evaluation.json -o report.html
     """
-    from eges_c.report import write_report
-
     check_output(output, [model_file, titles, path := page.get("evaluation")])
     if path is not None:
         try:
             page["evaluation"] = json.loads(Path(path).read_bytes())
         except (ValueError, RecursionError) as error:
             raise MistakeError(f"{path} is not JSON: write it with 'eges evaluate --json'") from error
-    write_report(load_model(model_file, mmap), output, titles=titles, **page)
+    load_model(model_file, mmap).report(output, titles=titles, **page)
     result(f"Wrote {output}", {"output": output}, as_json)

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+from eges_c._util.text import aligned
+
 
 def inert(text: object) -> str:
     """Spell out escapes, line ends and whatever else a terminal would act on or hide."""
@@ -30,9 +32,7 @@ def result(text: object, plain: Any, as_json: bool) -> None:
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:
-    cells = [list(map(inert, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return "\n".join(aligned([list(map(inert, row)) for row in rows]))
 
 
 def some(keys: Sequence[object]) -> str:

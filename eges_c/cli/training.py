@@ -88,9 +88,7 @@ def train(
     model, started = eges_c.EGES(inputs.corpus, inputs.side, **settings, **machine), time.monotonic()
     _resume(model, saving)
     if ray:
-        from eges_c import distributed
-
-        distributed.train(model, **ray, **saving)
+        eges_c.distributed.train(model, **ray, **saving)
     else:
         model.train(**saving)
     _finish(model, output, saving, inputs, started, as_json)

@@ -25,7 +25,7 @@ class Links:
     def draw(cls, corpus: Corpus, split: Split, rng: np.random.Generator) -> "Links | None":
         """Return None where the log has no new link, or no unlinked pair."""
         cases, ranked = split.cases, corpus.ranked()
-        true = np.stack([cases.seen[cases.offsets[1:] - 1], cases.targets])
+        true = np.stack([cases.histories.values[cases.histories.offsets[1:] - 1], cases.targets])
         new = _unlinked(true, split.train, corpus.vocabulary)
         false = rng.choice(ranked[corpus.counts[ranked] > 0], (2, 2 * len(cases)))
         false = false[:, _unlinked(false, corpus, corpus.vocabulary)][:, : new.sum()]

@@ -40,8 +40,8 @@ def coverage(lists: Rows, sessions: Offsets, items: Mask) -> Estimate:
     _, sessions = np.unique(sessions, return_inverse=True)
     counted = (lists >= 0) & items[lists]
     pairs = np.unique((lists.astype(np.int64) << 32 | sessions[:, None])[counted])
-    _, firsts, listers = np.unique(pairs >> 32, return_index=True, return_counts=True)
-    lost = np.bincount(pairs[firsts[listers == 1]] & 0xFFFFFFFF, minlength=sessions.max() + 1)
+    _, firsts, n_sessions = np.unique(pairs >> 32, return_index=True, return_counts=True)
+    lost = np.bincount(pairs[firsts[n_sessions == 1]] & 0xFFFFFFFF, minlength=sessions.max() + 1)
     total = max(int(items.sum()), 1)
     value, error = len(firsts) / total, Z * math.sqrt(lost.var() * len(lost)) / total
     return Estimate(value, max(value - error, 0.0), min(value + error, 1.0))
@@ -83,7 +83,7 @@ def _variance(residuals: Doubles, sessions: Offsets) -> tuple[float, int]:
 
 
 def _wilson(value: float, variance: float, n_sessions: int) -> Estimate:
-    """Return Wilson's interval for as many coin tosses as have this variance. It stays honest near 0."""
+    """Return Wilson's interval for as many coin tosses as have this variance. It holds near 0 too."""
     weight = Z**2 * (variance / (value * (1 - value)) if variance > 1e-20 else 1 / n_sessions)
     centre, error = value + weight / 2, math.sqrt(weight * value * (1 - value) + weight**2 / 4)
     low, high = (centre - error) / (1 + weight), (centre + error) / (1 + weight)

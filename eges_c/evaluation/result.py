@@ -1,11 +1,12 @@
 """What `evaluate` returns, as figures, text, HTML and JSON."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
-from html import escape
+from itertools import islice
 from typing import Any
 
+from eges_c._util.templates import render
+from eges_c._util.text import aligned, plural
 from eges_c.evaluation.metrics import Estimate
 
 METRICS = {"hit_rate": "hit rate", "ndcg": "NDCG", "mrr": "MRR", "coverage": "coverage"}
@@ -70,34 +71,26 @@ class Evaluation:
             raise ValueError(f"this is not a saved evaluation: {error!r}") from None
 
     def __repr__(self) -> str:
-        tables = {segment: self._rows(segment) for segment in self.scores}
-        rows = [self._header(), *(row for table in tables.values() for row in table)]
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-
-        def line(row: list[str]) -> str:
-            return "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
-
-        lines = [self._verdict(), *self._setting(), "", line(self._header())]
-        for segment, table in tables.items():
-            lines += [self._caption(segment), *map(line, table)]
+        rows = [
+            [method, *map(_spelled, row.values())]
+            for methods in self.scores.values()
+            for method, row in methods.items()
+        ]
+        table = (f"  {line}" for line in aligned([["", *self._header()], *rows]))
+        lines = [self._verdict(), *self._setting(), "", next(table)]
+        for segment, methods in self.scores.items():
+            lines += [self._caption(segment), *islice(table, len(methods))]
         return "\n".join([*lines, "", self._link_line()])
 
     def _repr_html_(self) -> str:
-        def line(tag: str, first: str, cells: Iterable[str]) -> str:
-            figures = "".join(f'<{tag} style="text-align:right">{cell}</{tag}>' for cell in cells)
-            return f'<tr><{tag} style="text-align:left">{escape(first)}</{tag}>{figures}</tr>'
-
-        lines = [line("th", "", self._header()[1:])]
-        for segment, methods in self.scores.items():
-            caption = escape(self._caption(segment))
-            lines.append(f'<tr><th colspan="5" style="text-align:left">{caption}</th></tr>')
-            for method, row in methods.items():
-                best = (all(0 < row[m].value >= other[m].value for other in methods.values()) for m in row)
-                cells = zip(map(_spelled, row.values()), best, strict=True)
-                lines.append(line("td", method, (f"<b>{cell}</b>" if bold else cell for cell, bold in cells)))
-        return (
-            f"<div><p><b>{escape(self._verdict())}</b><br>{'<br>'.join(map(escape, self._setting()))}</p>"
-            f"<table>{''.join(lines)}</table><p>{escape(self._link_line())}</p></div>"
+        return render(
+            "evaluation/result.html",
+            verdict=self._verdict(),
+            setting=self._setting(),
+            header=self._header(),
+            tables={self._caption(segment): methods for segment, methods in self.scores.items()},
+            links=self._link_line(),
+            spelled=_spelled,
         )
 
     def _verdict(self) -> str:
@@ -117,14 +110,10 @@ class Evaluation:
         ]
 
     def _header(self) -> list[str]:
-        return ["", *(f"{label}@{self.topn}" for label in METRICS.values())]
+        return [f"{label}@{self.topn}" for label in METRICS.values()]
 
     def _caption(self, segment: str) -> str:
-        count = self.cases[segment]
-        return f"{segment}: {count:,} case{'s' * (count != 1)}, {SEGMENTS.get(segment, 'other targets')}"
-
-    def _rows(self, segment: str) -> list[list[str]]:
-        return [[method, *map(_spelled, row.values())] for method, row in self.scores[segment].items()]
+        return f"{segment}: {plural(self.cases[segment], 'case')}, {SEGMENTS.get(segment, 'other targets')}"
 
     def _link_line(self) -> str:
         if not self.link_auc:

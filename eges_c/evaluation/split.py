@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from eges_c._util.arrays import Doubles, Mask, Offsets, Rows
+from eges_c._util.checks import one_of
+from eges_c._util.ragged import Ragged, owners_of
 from eges_c.data.corpus import Corpus, Sequences
 from eges_c.graph.item_graph import ItemGraph
 from eges_c.graph.walks import Walks
@@ -17,27 +19,20 @@ BLOCK = 10_000  # histories gathered at once
 
 @dataclass(frozen=True)
 class Cases:
-    """Case i must predict `targets[i]` after `seen[offsets[i]:offsets[i + 1]]`, which is never empty."""
+    """Case i must predict `targets[i]` after history i, which is never empty."""
 
-    offsets: Offsets
-    seen: Rows
+    histories: Ragged
     targets: Rows
     sessions: Offsets  # cases from one session are not independent
 
     def __len__(self) -> int:
         return len(self.targets)
 
-    @property
-    def owners(self) -> Offsets:
-        """The case of each entry of `seen`."""
-        return np.repeat(np.arange(len(self)), np.diff(self.offsets))
-
     def renumbered(self, rows: Rows) -> "Cases":
-        return replace(self, seen=rows[self.seen], targets=rows[self.targets])
+        return Cases(self.histories.renumbered(rows), rows[self.targets], self.sessions)
 
     def where(self, wanted: Mask) -> "Cases":
-        offsets = np.append(0, np.diff(self.offsets)[wanted].cumsum())
-        return Cases(offsets, self.seen[wanted[self.owners]], self.targets[wanted], self.sessions[wanted])
+        return Cases(self.histories.take(np.flatnonzero(wanted)), self.targets[wanted], self.sessions[wanted])
 
 
 @dataclass(frozen=True)
@@ -58,8 +53,7 @@ class Splitter:
     rng: np.random.Generator
 
     def split(self, corpus: Corpus, how: str) -> Split:
-        if how not in ("auto", "time", "last"):
-            raise ValueError(f"split must be 'auto', 'time' or 'last', not {how!r}")
+        one_of("split", how, ("auto", "time", "last"))
         times = getattr(corpus, "times", None)
         timed = times is not None and times.min() < times.max()
         if how == "time" and not timed:
@@ -77,7 +71,7 @@ class Splitter:
         held = times >= cut
         recent = np.bincount(corpus.tokens[(times >= lately) & ~held], minlength=len(corpus.vocabulary))
         moment = str(np.datetime64(int(cut), "us").astype("datetime64[s]")).replace("T", " ")
-        split = self._holding(corpus, held, f"by time: events from {moment} UTC on are held out")
+        split = self._hold_out(corpus, held, f"by time: events from {moment} UTC on are held out")
         return replace(split, recent=recent.astype(float))
 
     def _by_last(self, corpus: Sequences) -> Split:
@@ -86,22 +80,22 @@ class Splitter:
         cut = (lengths > 2) | ((lengths == 2) & (self.rng.random(len(lengths)) < self.test_share))
         held = np.zeros(corpus.n_tokens, np.bool_)
         held[corpus.offsets[1:][cut] - 1] = True
-        return self._holding(corpus, held, "leave-last-out: the last event of each session is held out")
+        return self._hold_out(corpus, held, "leave-last-out: the last event of each session is held out")
 
-    def _holding(self, corpus: Sequences, held: Mask, description: str) -> Split:
+    def _hold_out(self, corpus: Sequences, held: Mask, description: str) -> Split:
         tokens, places = np.asarray(corpus.tokens), np.flatnonzero(held)
         offsets = corpus.offsets - places.searchsorted(corpus.offsets)
         train = Sequences(corpus.vocabulary, tokens[~held], offsets[np.diff(offsets, prepend=-1) > 0])
         sessions = corpus.offsets.searchsorted(places, "right") - 1
         starts = np.maximum(corpus.offsets[sessions], places - HISTORY)
         drawn = self._draw(sessions, places > starts, tokens, starts, places, tokens[places])
-        offsets, seen = gather(tokens, starts[drawn], places[drawn])
-        return Split(train, Cases(offsets, seen, tokens[places[drawn]], sessions[drawn]), description)
+        histories = Ragged.slices(tokens, starts[drawn], places[drawn])
+        return Split(train, Cases(histories, tokens[places[drawn]], sessions[drawn]), description)
 
     def _by_edges(self, walks: Walks) -> Split:
         """Walks repeat their edges, so hold out edges, both ways at once, and walk what is left."""
         graph, keys = walks.adjacency, np.array(list(walks.vocabulary), object)
-        sources, targets = np.repeat(np.arange(len(keys)), np.diff(graph.offsets)), graph.targets
+        sources, targets = owners_of(graph.offsets).astype(np.int64), graph.targets
         links, link_of = np.unique(link_keys(sources, targets), return_inverse=True)
         held = (self.rng.random(len(links)) < self.test_share)[link_of] & (sources != targets)
         kept = ~held
@@ -117,33 +111,27 @@ class Splitter:
         stops = bounds[sources + 1]
         starts = np.maximum(bounds[sources], stops - HISTORY)
         drawn = self._draw(sources, stops > starts, tokens, starts, stops, targets)
-        cases = Cases(*gather(tokens, starts[drawn], stops[drawn]), targets[drawn], sources[drawn])
+        cases = Cases(Ragged.slices(tokens, starts[drawn], stops[drawn]), targets[drawn], sources[drawn])
         return Split(train, cases, f"by edges: {self.test_share:.0%} of the graph's links are held out")
 
     def _draw(
         self, sessions: Offsets, usable: Mask, tokens: Rows, starts: Offsets, stops: Offsets, targets: Rows
     ) -> Offsets:
         """Choose among the possible cases, whose histories are `tokens[starts[i]:stops[i]]`."""
-        crowd = np.bincount(sessions, usable)[sessions]
+        session_cases = np.bincount(sessions, usable)[sessions]
         order = self.rng.permutation(
-            np.flatnonzero(usable & (self.rng.random(len(crowd)) * crowd < CASES_A_SESSION))
+            np.flatnonzero(usable & (self.rng.random(len(session_cases)) * session_cases < CASES_A_SESSION))
         )
         drawn = order[:0]
         for first in range(0, len(order), BLOCK):
             some = order[first : first + BLOCK]
             if self.exclude_seen:  # no method may list a repeat, so none could hit it
-                offsets, seen = gather(tokens, starts[some], stops[some])
-                repeats = seen == np.repeat(targets[some], np.diff(offsets))
-                some = some[~np.logical_or.reduceat(repeats, offsets[:-1])]
+                seen = Ragged.slices(tokens, starts[some], stops[some])
+                repeats = seen.values == targets[some][seen.owners]
+                some = some[~np.logical_or.reduceat(repeats, seen.offsets[:-1])]
             if len(drawn := np.append(drawn, some)) >= self.max_cases:
                 break
         return drawn[: self.max_cases]
-
-
-def gather(tokens: Rows, starts: Offsets, stops: Offsets) -> tuple[Offsets, Rows]:
-    """Return the slices `tokens[starts[i]:stops[i]]`, joined, and the offsets of each."""
-    offsets = np.append(0, (stops - starts).cumsum())
-    return offsets, tokens[np.repeat(starts - offsets[:-1], stops - starts) + np.arange(offsets[-1])]
 
 
 def link_keys(one: Rows | Offsets, other: Rows | Offsets) -> Offsets:

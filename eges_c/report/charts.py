@@ -3,13 +3,13 @@
 import io
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from eges_c._util.arrays import Floats, Mask
+from eges_c._util.arrays import Floats
 from eges_c._util.extras import require
-from eges_c.report.markup import short, text
+from eges_c._util.text import short
 from eges_c.report.samples import Attention, ItemMap
 
 PALETTE = [
@@ -30,6 +30,11 @@ STYLE = {
     "axes.edgecolor": "#8a919b",
     "axes.formatter.useoffset": False,
 }
+
+
+class MapChart(NamedTuple):
+    svg: str
+    legend: list[tuple[str, object]]  # colours and their labels
 
 
 def loss_chart(losses: list[float]) -> str:
@@ -63,16 +68,16 @@ def attention_charts(attention: Attention) -> tuple[str, str]:
     return _svg("Attention by field", size, by_field), _svg("Attention by item popularity", size, by_band)
 
 
-def map_chart(item_map: ItemMap, warm: Mask, names: list[str]) -> str:
-    """Return the map and its legend. `warm` and `names` have an entry for each point."""
-    field, labels, groups, _ = item_map.colouring
+def map_chart(item_map: ItemMap, names: list[object]) -> MapChart:
+    """`names` has an entry for each point."""
+    _, warm, points, (field, labels, groups, _) = item_map
     palette = PALETTE[: len(labels)]
     if field is None:
         palette = [COLD] * (not warm.all())
         palette += [
             BY_EVENTS[round(at)] for at in np.linspace(0, len(BY_EVENTS) - 1, len(labels) - len(palette))
         ]
-    colours, points = np.array([*palette, GREY])[groups], item_map.points
+    colours = np.array([*palette, GREY])[groups]
     points = (points - points.min(0)) / (np.ptp(points, axis=0) + 1e-9)
 
     def draw(axes: Any) -> None:
@@ -96,11 +101,8 @@ def map_chart(item_map: ItemMap, warm: Mask, names: list[str]) -> str:
         axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.04))
         axes.set_axis_off()
 
-    entries = [*zip(palette, labels, strict=True), *[(GREY, "other or none")] * bool((groups < 0).any())]
-    legend = "".join(
-        f'<li><i style="background:{colour}"></i>{text(label, 40)}</li>' for colour, label in entries
-    )
-    return f'<ul class="legend">{legend}</ul>' + _svg("Map of the items", (10, 6.8), draw)
+    other = [(GREY, "other or none")] if (groups < 0).any() else []
+    return MapChart(_svg("Map of the items", (10, 6.8), draw), [*zip(palette, labels, strict=True), *other])
 
 
 def _apart(points: Floats) -> Iterator[int]:

@@ -1,12 +1,12 @@
 """Choose what the report shows of a model, at a cost that hardly grows with the catalogue."""
 
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from eges_c._util.arrays import Doubles, Floats, Rows, unit
+from eges_c._util.arrays import Doubles, Floats, Mask, Rows, unit
+from eges_c._util.text import short
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Key, Ranking
 from eges_c.evaluation.holdout import HEAD_SHARE
@@ -17,7 +17,7 @@ MAPPED_POPULAR, MAPPED_OTHERS, MAPPED_COLD = 1500, 1200, 300
 ATTENDED = 300  # items in each band of popularity
 BANDS = (0, 3, 10, 30, 100, 300, 1000, 10_000)  # events
 COLOURS = 10
-EXAMPLES, NEIGHBOURS = 4, 5
+EXAMPLES, NEIGHBOURS, FACTS = 4, 5, 5
 
 
 class Colouring(NamedTuple):
@@ -29,6 +29,7 @@ class Colouring(NamedTuple):
 
 class ItemMap(NamedTuple):
     rows: Rows  # by falling popularity, and the cold last
+    warm: Mask
     points: Floats
     colouring: Colouring
 
@@ -42,19 +43,21 @@ class Attention(NamedTuple):
 class Example(NamedTuple):
     key: Key
     events: int
+    facts: list[str]  # such as "brand: Acme"
     similar: Ranking
     following: Ranking
 
 
-@dataclass
-class Sampler:
-    model: Recommender
+class Showcase:
+    """Draws the items for each part of the report, the same ones at every run."""
 
-    def __post_init__(self) -> None:
-        self.serving, self.rng = self.model._snapshot, np.random.default_rng(0)
-        self.events = self.serving.catalogue.counts[: len(self.serving.items)]
+    def __init__(self, model: Recommender) -> None:
+        self.model, self.items, self.rng = model, model.wv.vocabulary, np.random.default_rng(0)
+        self.events = model.catalogue.counts[: len(self.items)]
+        self.is_warm = np.ones(len(self.items), np.bool_)
+        self.is_warm[self.items.rows(model.cold_items)] = False
         order = np.argsort(-self.events, kind="stable").astype(np.int32)
-        self.warm, self.cold = order[self.serving.warm[order]], order[~self.serving.warm[order]]
+        self.warm, self.cold = order[self.is_warm[order]], order[~self.is_warm[order]]
 
     def item_map(self, color_by: str | None) -> ItemMap | None:
         """Return None for fewer than two items."""
@@ -64,10 +67,9 @@ class Sampler:
         )
         if len(rows) < 2:
             return None
-        # The coordinates that were not learned say how often an item was seen, not what it is.
-        vectors = unit(self.serving.vectors[rows, : self.serving.weights.n_learned])
+        vectors = unit(self.model.embeddings(self.items.keys(rows)))
         neighbours = nearest(vectors, self.model.workers)
-        side = self.serving.catalogue.side.select(self.serving.items.take(rows))
+        side = self.model.catalogue.side.select(self.items.take(rows))
         fields = [at for at in range(len(side.fields)) if color_by is None or at == side.find_field(color_by)]
         colourings = [
             _by_field(side, at, neighbours) for at in fields if color_by or len(side.values[at]) > 1
@@ -75,7 +77,7 @@ class Sampler:
         colouring = (
             max(colourings, key=lambda one: one.agreement) if colourings else self._by_popularity(rows)
         )
-        return ItemMap(rows, place(vectors, neighbours, self.rng), colouring)
+        return ItemMap(rows, self.is_warm[rows], place(vectors, neighbours, self.rng), colouring)
 
     def attention(self) -> Attention:
         """Return the mean weights of the item's own row and of each field."""
@@ -83,11 +85,8 @@ class Sampler:
         _, labels, groups, _ = self._by_popularity(rows)
         by_band = {}
         for group, label in enumerate(labels):
-            weights = list(
-                map(
-                    self.model.attention, self.serving.items.keys(self._some(rows[groups == group], ATTENDED))
-                )
-            )
+            keys = self.items.keys(self._some(rows[groups == group], ATTENDED))
+            weights = list(map(self.model.attention, keys))
             by_band[str(label)] = np.mean([list(one.values()) for one in weights], axis=0)
         overall = np.average(list(by_band.values()), axis=0, weights=np.bincount(groups))
         return Attention(list(weights[0]), overall, by_band)
@@ -95,16 +94,20 @@ class Sampler:
     def examples(self) -> dict[str, list[Example]]:
         head, tail = np.split(self.warm, [int(np.ceil(HEAD_SHARE * len(self.warm)))])
         chosen = {
-            "Head": np.append(head[:1], self._some(head[1:], EXAMPLES - 1)),
-            "Tail": self._some(tail, EXAMPLES),
-            "Cold": self._some(self.cold, EXAMPLES),
+            "Head: the most popular fifth": np.append(head[:1], self._some(head[1:], EXAMPLES - 1)),
+            "Tail: the other warm items": self._some(tail, EXAMPLES),
+            "Cold: known by side information alone": self._some(self.cold, EXAMPLES),
         }
         return {name: list(map(self._example, rows)) for name, rows in chosen.items() if len(rows)}
 
     def _example(self, row: int) -> Example:
-        key, model = self.serving.items[row], self.model
+        key, model = self.items[row], self.model
+        facts = [
+            f"{short(field, 24)}: {', '.join(map(str, value)) if isinstance(value, list) else value}"
+            for field, value in model.catalogue.side.describe(row).items()
+        ]
         lists = model.wv.most_similar(key, topn=NEIGHBOURS), model.recommend([key], NEIGHBOURS)
-        return Example(key, round(float(self.events[row])), *lists)
+        return Example(key, round(float(self.events[row])), facts[:FACTS], *lists)
 
     def _some(self, rows: Rows, count: int) -> Rows:
         return rows[np.sort(self.rng.choice(len(rows), min(count, len(rows)), replace=False))]
@@ -115,20 +118,18 @@ class Sampler:
             *(f"{max(low, 1):,} to {high - 1:,}" for low, high in pairwise(BANDS)),
             f"{BANDS[-1]:,}+",
         ]
-        bands = np.searchsorted(BANDS, self.events[rows].round(), "right") * self.serving.warm[rows]
+        bands = np.searchsorted(BANDS, self.events[rows].round(), "right") * self.is_warm[rows]
         used, groups = np.unique(bands, return_inverse=True)
         return Colouring(None, [names[band] for band in used], groups.astype(np.int32))
 
 
 def _by_field(side: SideInfo, at: int, neighbours: Rows) -> Colouring:
     """Colour the values that neighbours share most. The commonest would be words such as "of"."""
-    owners, values = (
-        np.repeat(np.arange(len(side)), np.diff(side.offsets)),
-        side.codes - side.field_starts[at],
-    )
+    owners, values = side.held.owners, side.codes - side.field_starts[at]
     inside = (values >= 0) & (values < len(side.values[at]))
     owners, values = owners[inside], values[inside]
     sizes = np.bincount(values, minlength=len(side.values[at]))
+    # For each item and value: the share of its neighbours that have the value too, beyond chance.
     pairs = values[:, None] * len(side) + neighbours[owners]
     shared = np.isin(pairs, values * len(side) + owners).mean(1) - (sizes[values] - 1) / (len(side) - 1)
     agreement = np.bincount(values, shared, len(sizes))

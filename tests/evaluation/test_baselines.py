@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
+from eges_c._util.ragged import Ragged
 from eges_c.data.corpus import Sequences
 from eges_c.data.vocabulary import Vocabulary
 from eges_c.evaluation import baselines
-from eges_c.evaluation.baselines import BACKWARD, DECAYS, VOTERS, WINDOW, Lister, counting_baselines
+from eges_c.evaluation.baselines import BACKWARD, DECAYS, VOTERS, WINDOW, VoteRanker, counting_baselines
 from eges_c.evaluation.split import Cases
 
 N = 60
@@ -18,9 +19,9 @@ def joined(lists):
 def lists_of(sessions, histories, topn, exclude_seen=True):
     offsets, tokens = joined(sessions)
     train = Sequences(Vocabulary(range(N)), tokens, offsets)
-    cases = Cases(*joined(histories), np.zeros(len(histories), np.int32), np.arange(len(histories)))
-    lister = Lister(cases, N, topn, exclude_seen, 2)
-    return [lists for _, lists in counting_baselines(lister, train, POPULAR, train.counts, POPULAR)]
+    cases = Cases(Ragged(*joined(histories)), np.zeros(len(histories), np.int32), np.arange(len(histories)))
+    ranker = VoteRanker(cases, N, topn, exclude_seen, 2)
+    return [lists for _, lists in counting_baselines(ranker, train, POPULAR, train.counts, POPULAR)]
 
 
 def naive_tables(sessions):
@@ -43,10 +44,10 @@ def test_baselines_match_their_naive_twin(monkeypatch, exclude_seen):
     rng = np.random.default_rng(0)
     sessions = [rng.integers(N - 5, size=size) for size in rng.integers(1, 40, 12)]
     histories = [rng.integers(N, size=size) for size in rng.integers(1, 30, 20)]
-    expected = [(table, decay) for table in naive_tables(sessions) for decay in DECAYS]
-    for lists, (table, decay) in zip(lists_of(sessions, histories, 8, exclude_seen), expected, strict=True):
+    expected = [(matrix, decay) for matrix in naive_tables(sessions) for decay in DECAYS]
+    for lists, (matrix, decay) in zip(lists_of(sessions, histories, 8, exclude_seen), expected, strict=True):
         for top, history in zip(lists, histories, strict=True):
-            scores = sum(decay**age * table[item] for age, item in enumerate(history[::-1][:VOTERS]))
+            scores = sum(decay**age * matrix[item] for age, item in enumerate(history[::-1][:VOTERS]))
             if exclude_seen:
                 scores[history] = -1
             np.testing.assert_allclose(scores[top], np.sort(scores)[::-1][:8], rtol=1e-4)

@@ -13,7 +13,7 @@ from eges_c._util.arrays import unit
 from eges_c.data.vocabulary import Vocabulary
 from eges_c.report import samples, summary_html, write_report
 from eges_c.report.layout import nearest, place
-from eges_c.report.samples import Sampler
+from eges_c.report.samples import Showcase
 from eges_c.report.titles import Titles
 
 QUICK = {"vector_size": 16, "epochs": 10, "negative": 5, "sample": 0, "workers": 1}
@@ -90,7 +90,7 @@ def test_tiny_models(report):
 
 
 def test_the_map_shows_the_planted_aisles(model):
-    rows, points, colouring = Sampler(model).item_map(None)
+    rows, _, points, colouring = Showcase(model).item_map(None)
     aisles = np.array(model.wv.vocabulary.keys(rows)) % 5
     distances = np.linalg.norm(points - points[:, None], axis=2)
     assert (aisles[distances.argsort(1)[:, :10]] == aisles[:, None]).mean() > 0.95
@@ -100,9 +100,9 @@ def test_the_map_shows_the_planted_aisles(model):
 
 def test_the_map_ignores_how_often_items_were_seen():
     model = EGES(SESSIONS, **QUICK).train()
-    before = Sampler(model).item_map(None)
+    before = Showcase(model).item_map(None)
     model._snapshot.vectors[::2, -1] *= 100
-    np.testing.assert_array_equal(Sampler(model).item_map(None).points, before.points)
+    np.testing.assert_array_equal(Showcase(model).item_map(None).points, before.points)
     assert before.colouring.field is None
 
 
@@ -117,14 +117,14 @@ def test_the_layout_parts_more_groups_than_a_projection_could():
 def test_a_large_catalogue_is_sampled(model, monkeypatch):
     for name, count in {"MAPPED_POPULAR": 7, "MAPPED_OTHERS": 5, "MAPPED_COLD": 3}.items():
         monkeypatch.setattr(samples, name, count)
-    keys = model.wv.vocabulary.keys(Sampler(model).item_map(None).rows)
+    keys = model.wv.vocabulary.keys(Showcase(model).item_map(None).rows)
     counts = np.bincount(SESSIONS.ravel(), minlength=110)
     assert counts[keys[:7]].tolist() == sorted(counts, reverse=True)[:7]
     assert (len(set(keys)), np.count_nonzero(counts[keys])) == (15, 12)
 
 
 def test_attention_is_the_mean_over_items(model):
-    names, overall, by_band = Sampler(model).attention()
+    names, overall, by_band = Showcase(model).attention()
     weights = pd.DataFrame(map(model.attention, SIDE))[names]
     assert overall == pytest.approx(weights.mean().to_numpy())
     assert by_band["cold"] == pytest.approx(weights[100:].mean().to_numpy())
