@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 import click
 
-import eges_c
+from eges_c.errors import DivergenceError
 
 _NOUNS = {"side_info": "the item table", "sentences": "the log"}
 _NAME = re.compile(
@@ -29,10 +29,7 @@ def explained(flags: Mapping[str, str]) -> Iterator[None]:
         yield
     except BrokenPipeError:
         raise
-    except Exception as error:
-        usual = ValueError, TypeError, KeyError, OSError, MemoryError, ImportError
-        if not isinstance(error, usual) and not isinstance(error, eges_c.DivergenceError):
-            raise
+    except (ValueError, TypeError, KeyError, OSError, MemoryError, ImportError, DivergenceError) as error:
         raise MistakeError(_message(error, flags)) from error
 
 

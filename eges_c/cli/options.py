@@ -223,7 +223,6 @@ RAY = Family(
 
 def check_ray(ray: Given) -> None:
     """Refuse before long work what would fail after it."""
-
     if ray:
         if "num_workers" not in ray:
             raise click.UsageError(f"{RAY.flags[next(iter(ray))]} needs --ray-workers.")

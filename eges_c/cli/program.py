@@ -32,8 +32,7 @@ class Family:
 
     def __call__(self, function: Function) -> Function:
         for name, details in reversed(self.options.items()):
-            details = dict(details)
-            flag = details.pop("flag", "--" + name.replace("_", "-"))
+            flag, details = _flag(name, details), {k: v for k, v in details.items() if k != "flag"}
             option = click.option(flag, f"{self.key}__{name}", cls=Forwarded, family=self, **details)
             function = option(function)
         return function
@@ -44,13 +43,16 @@ class Family:
     @property
     def flags(self) -> dict[str, str]:
         """The option for each argument."""
-        return {
-            name: details.get("flag", "--" + name.replace("_", "-")).partition("/")[0]
-            for name, details in self.options.items()
-        }
+        return {name: _flag(name, details).partition("/")[0] for name, details in self.options.items()}
+
+
+def _flag(name: str, details: Given) -> str:
+    return str(details.get("flag", "--" + name.replace("_", "-")))
 
 
 class Forwarded(click.Option):
+    """An option of a `Family`. Its help shows the default of the Python argument."""
+
     def __init__(self, *args: Any, family: Family, shown: object = None, **details: Any) -> None:
         super().__init__(*args, **details)
         self.family, self.shown, self.argument = family, shown, str(self.name).partition("__")[2]

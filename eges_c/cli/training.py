@@ -127,7 +127,6 @@ def update(
       eges update shop.eges today.csv --items products.csv -o shop.eges
       eges update shop.eges today.csv --retire discontinued.txt --retire-after 30 -o next.eges
     """
-
     check_model_output(output, saving.get("checkpoint"), [events, table.get("source"), retire])
     for name, value in changes.items():
         whole_number(name, value, 1)
@@ -200,7 +199,6 @@ def evaluate(
 
 def _check_run(settings: Given, machine: Given, saving: Given) -> None:
     """Refuse bad settings before a large log is read."""
-
     Settings(**settings)
     worker_count(machine.get("workers"))
     if saving and "checkpoint" not in saving:
