@@ -15,3 +15,18 @@ class DivergenceError(FloatingPointError, ValueError):
 
 class NothingToLearnError(ValueError, RuntimeError):
     """There is no pair of items to train on. It is a RuntimeError too, because gensim's is."""
+
+
+class BadRowError(ValueError):
+    """A table has a row that `skip_bad_rows=True` would leave out. The argument is the fault alone."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}, or leave such rows out with skip_bad_rows=True"
+
+
+class MissingColumnError(ValueError):
+    """A log lacks a column that is needed."""
+
+
+class NoItemsError(ValueError):
+    """An item table has no rows."""

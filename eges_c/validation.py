@@ -1,6 +1,5 @@
 """`evaluate`: split, train, rank and score."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from eges_c import defaults
 from eges_c._util.checks import real_number, whole_number, worker_count
 from eges_c.data.corpus import Corpus
+from eges_c.data.files import is_path, is_table, named_as_text
 from eges_c.data.sentences import as_corpus
 from eges_c.data.side_info import SideInfo
 from eges_c.evaluation.comparison import Comparison
@@ -94,10 +94,7 @@ def _training_corpus(train: Any, walks: bool | Mapping[str, Any], seed: int) -> 
 
 
 def _corpus(sessions: Any) -> Corpus:
-    if isinstance(sessions, str | os.PathLike):
-        is_log = not os.fspath(sessions).lower().endswith((".txt", ".txt.gz"))
-    else:
-        is_log = hasattr(type(sessions), "columns")
+    is_log = is_table(sessions) or (is_path(sessions) and not named_as_text(sessions))
     return as_corpus(read_events(sessions) if is_log else sessions)
 
 

@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING
 
 import eges_c
 from eges_c._util.atomic import check_writable
+from eges_c._util.checks import worker_count
 from eges_c.cli.mistakes import MistakeError, explained
 from eges_c.cli.output import note, some
 from eges_c.cli.program import Given
-from eges_c.tables.files import find_files, format_of, open_bytes
+from eges_c.data import names
+from eges_c.data.files import DATA_SUFFIXES, find_files, format_of, named_as_text, open_bytes
+from eges_c.data.names import fold
+from eges_c.errors import BadRowError, NoItemsError
+from eges_c.tables import delimited
 
 if TYPE_CHECKING:
     from eges_c.data.vocabulary import Key, Vocabulary
     from eges_c.model import EGES
-
-_DATA_SUFFIXES = {".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".json", ".jsonl", ".ndjson"}
 
 
 def check_output(path: str, inputs: Iterable[str | None], exports: bool = False) -> None:
@@ -34,7 +37,7 @@ def check_output(path: str, inputs: Iterable[str | None], exports: bool = False)
             if any(map(target.samefile, find_files(source))):
                 raise MistakeError(f"writing {path} would overwrite the input {source}: choose another name")
     # As in `eges train -o logs/*.csv`, where the shell makes a log the output.
-    is_data = target.suffix.lower() in _DATA_SUFFIXES and target.stat().st_size
+    is_data = target.suffix.lower() in DATA_SUFFIXES and target.stat().st_size
     if is_data and not (exports and _may_be_an_export(path)):
         raise MistakeError(f"{path} seems to hold a log or a table: choose another name, or delete it first")
 
@@ -49,14 +52,13 @@ def _may_be_an_export(path: str) -> bool:
 
 def column_roles(path: str) -> set[str]:
     """Return what a table's columns are by their names, such as "item" or "user". Nothing, if it is none."""
-    from eges_c.data.fields import fold
-    from eges_c.tables import delimited, names, sources
+    from eges_c.tables.sources import read_table
 
     roles = {role: names.usual(role) for role in ("item", "user", "session", "source", "target")}
     roles |= {"id": frozenset({"id"}), "exported": frozenset({"neighbor", "vector"})}
     with suppress(ValueError):
         dialect = delimited.Dialect(frozenset().union(*roles.values()))
-        columns = sources.read_table(path, dialect, lambda table: set(map(fold, table.names)))
+        columns = read_table(path, dialect, lambda table: set(map(fold, table.names)))
         return {role for role, usual in roles.items() if usual & columns}
     return set()
 
@@ -70,7 +72,6 @@ def check_model_output(path: str, checkpoint: str | None, inputs: list[str | Non
 
 
 def load_model(path: str, mmap: bool, machine: Given | None = None) -> "EGES":
-    from eges_c._util.checks import worker_count
     from eges_c.model import EGES
 
     if not Path(path).exists():
@@ -83,9 +84,6 @@ def load_model(path: str, mmap: bool, machine: Given | None = None) -> "EGES":
 
 def read_ids(path: str) -> "list[Key]":
     """Read the ids of a table, which needs no header, or the lines of a .txt file that has none."""
-    from eges_c.data.fields import fold
-    from eges_c.tables import delimited, names
-
     with explained({}):  # the log's options do not apply here
         first, header = find_files(path)[0], None
         if format_of(first) == "CSV":
@@ -99,14 +97,14 @@ def read_ids(path: str) -> "list[Key]":
                 header = ["item", *(f"column {at}" for at in range(2, len(columns) + 1))]
         try:
             return list(eges_c.read_items(path, fields=[], header=header).items)
-        except ValueError as error:
-            if str(error).endswith("holds no items"):
-                return []
-            raise ValueError(str(error).removesuffix(f", {delimited.SKIPPING}")) from error  # no such option
+        except NoItemsError:
+            return []
+        except BadRowError as error:  # Commands cannot skip rows of a list, so do not advise it.
+            raise ValueError(*error.args) from error
 
 
 def is_plain_text(path: str) -> bool:
-    return path.lower().endswith((".txt", ".txt.gz")) and Path(path).is_file()
+    return named_as_text(path) and Path(path).is_file()
 
 
 def among(keys: "list[Key]", known: "Vocabulary", label: str) -> "list[Key]":

@@ -12,7 +12,9 @@ from eges_c.cli.mistakes import MistakeError, explained, respell
 from eges_c.cli.options import LOG, PATH, TABLE, WALKS
 from eges_c.cli.output import note
 from eges_c.cli.program import Function, Given
-from eges_c.tables.files import find_files, open_bytes
+from eges_c.data import names
+from eges_c.data.files import find_files, open_bytes
+from eges_c.errors import MissingColumnError
 
 if TYPE_CHECKING:
     from eges_c.data.side_info import SideInfo
@@ -85,8 +87,8 @@ def read_inputs(
 def _read_log(path: str, log: Given) -> Any:
     try:
         return eges_c.read_events(path, **log)
-    except ValueError as error:
-        if "needs the item column" in str(error) and {"source", "target"} <= column_roles(path):
+    except MissingColumnError as error:
+        if column_roles(path) & {"source", "target", "item"} == {"source", "target"} and not log.get("item"):
             raise MistakeError(f"{path} holds edges: give --format edges or undirected-edges") from error
         raise
 
@@ -102,14 +104,11 @@ def walk_arguments(walking: Given) -> Given | None:
 
 def _holds_sequences(path: str) -> bool:
     """Tell a .txt file of sequences from a log, whose header names the items and their owners."""
-    from eges_c.data.fields import fold
-    from eges_c.tables import names
-
     if not is_plain_text(path):
         return False
     with open_bytes(find_files(path)[0]) as file:
         head = file.read(1 << 12).decode(errors="replace").replace("\0", "")
-    rows = (set(map(fold, re.split("[,;|\t]", line))) for line in head.splitlines())
+    rows = (set(map(names.fold, re.split("[,;|\t]", line))) for line in head.splitlines())
     return not any(row & names.usual("item", "user", "session", "time") for row in rows if len(row) > 1)
 
 
@@ -119,17 +118,9 @@ def _indented(summary: object) -> str:
 
 def _rules(side: "SideInfo") -> str:
     def rule(field: Any) -> str:
-        return (
-            "words"
-            if field.words
-            else "list values"
-            if field.separator
-            else "bins"
-            if field.edges
-            else "values"
-        )
+        if field.splits:
+            return "words" if field.words else "list values"
+        return "bins" if field.edges else "values"
 
-    listed = (
-        f"{f.name} ({len(values):,} {rule(f)})" for f, values in zip(side.fields, side.values, strict=True)
-    )
-    return ", ".join(listed) or "no fields"
+    pairs = zip(side.fields, side.values, strict=True)
+    return ", ".join(f"{f.name} ({len(values):,} {rule(f)})" for f, values in pairs) or "no fields"

@@ -115,7 +115,7 @@ def recommend(
 def _show(model: "EGES", ranking: "Ranking", titles: str | None, as_json: bool) -> None:
     entries: list[Given] = [{"item": key, "score": score} for key, score in ranking]
     if titles is not None:
-        from eges_c.report.titles import Titles
+        from eges_c.tables.titles import Titles
 
         names = Titles(titles, model.wv.vocabulary)
         entries = [entry | {"title": names.get(entry["item"])} for entry in entries]

@@ -9,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eges_c._util.arrays import Rows
+from eges_c._util.ragged import offsets_of, owners_of
 from eges_c.data.fields import LISTS, Cell, plain
 from eges_c.data.vocabulary import Vocabulary
 
 
-class Column(NamedTuple):
+class FieldColumn(NamedTuple):
     """Row `rows[i]` holds `cells[picks[i]]`. Work on a cell is done once, however many rows hold it."""
 
     name: str
@@ -27,9 +28,9 @@ class ItemTable(NamedTuple):
 
     items: Vocabulary
     owners: Rows
-    columns: list[Column]
+    columns: list[FieldColumn]
 
-    def sample(self, column: Column) -> Rows:
+    def sample(self, column: FieldColumn) -> Rows:
         """Return a column's picks without those of repeated rows, which must not shift a quantile."""
         if len(self.owners) == len(self.items):
             return column.picks
@@ -44,23 +45,23 @@ def factorise(values: Iterable[Any]) -> tuple[list[Any], Rows]:
     return list(places), picks
 
 
-def column_of(name: object, distinct: Iterable[Any], picks: Rows, rows: Rows | None = None) -> Column:
+def column_of(name: object, distinct: Iterable[Any], picks: Rows, rows: Rows | None = None) -> FieldColumn:
     try:
-        return Column(str(name), list(map(plain, distinct)), picks, rows)
+        return FieldColumn(str(name), list(map(plain, distinct)), picks, rows)
     except TypeError as error:
         raise TypeError(f"field {name!r}: {error}") from None
 
 
-def object_column(name: object, values: Sequence[Any]) -> Column:
+def object_column(name: object, values: Sequence[Any]) -> FieldColumn:
     """Make a column of Python objects, any of which may be a list."""
     rows, kinds = None, set(map(type, values))
     if any(issubclass(kind, LISTS) for kind in kinds):
         if kinds - {list, tuple}:
             values = list(map(_as_list, values))
-        rows = np.repeat(np.arange(len(values), dtype=np.int32), np.fromiter(map(len, values), np.int64))
+        rows = owners_of(offsets_of(np.fromiter(map(len, values), np.int64)))
         values = list(chain.from_iterable(values))
         kinds = set(map(type, values))
-    mistakable = kinds & {bool, np.bool_} and kinds - {bool, np.bool_, type(None)}  # True == 1
+    mistakable = kinds & {bool, np.bool_} and kinds - {bool, np.bool_, type(None)}  # as keys, True is 1
     if mistakable or any(kind.__hash__ is None for kind in kinds):
         values = column_of(name, values, np.empty(0, np.int32)).cells
     return column_of(name, *factorise(values), rows)
@@ -130,7 +131,7 @@ def from_pandas(frame: Any, item: int, fields: Iterable[tuple[str, int]]) -> Ite
     return ItemTable(items, owners, [_series_column(name, frame.iloc[:, at]) for name, at in fields])
 
 
-def _series_column(name: str, series: Any) -> Column:
+def _series_column(name: str, series: Any) -> FieldColumn:
     if series.dtype == object or series.dtype.type is list:
         return object_column(name, series.tolist())
     picks, distinct = series.factorize(use_na_sentinel=False)

@@ -16,6 +16,7 @@ import numpy as np
 
 from eges_c import defaults
 from eges_c._util.arrays import Rows
+from eges_c.data.names import fold
 from eges_c.data.vocabulary import Key
 
 Cell = int | float | str | None
@@ -24,11 +25,6 @@ _FEW_NUMBERS = 20  # So few, such as star ratings, serve as they are.
 _PROSE = re.compile(r"(item|product|movie|article)?(title|name|description)")
 _WORD = re.compile(r"[^\s!-/:-@\[-`{-~\u2010-\u2027\u3001-\u3011]+")  # \w would cut at combining marks
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
-
-
-def fold(name: object) -> str:
-    """Reduce a column's name to what is left without case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "", str(name).casefold()) or str(name)
 
 
 def plain(value: Any) -> Cell:

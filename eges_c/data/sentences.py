@@ -1,8 +1,7 @@
 """Turn each form that sentences come in into a corpus."""
 
-import gzip
+import io
 import os
-import zlib
 from collections.abc import Iterable, Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
@@ -14,13 +13,13 @@ from eges_c._native.ids import IdIndex, PackedIds, pack_sequences, pack_words
 from eges_c._util.arrays import Offsets, pieces
 from eges_c._util.spool import Spool
 from eges_c.data.corpus import Corpus, Sequences
+from eges_c.data.files import is_table, named_as_table, open_bytes
 from eges_c.data.vocabulary import BLOCK, Key, Vocabulary, as_list, pack
 
 Sentences = Iterable[Iterable[Key]] | NDArray[Any] | str | os.PathLike[str]
 Blocks = Iterator[tuple[PackedIds, Offsets]]  # ids, and the positions among them where sequences end
 
 MAX_ID_CHARACTERS = 1 << 16
-TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".json", ".jsonl", ".ndjson"}
 EXPECTED = "sentences are sequences of ids, such as [['a', 'b', 'c'], ['b', 'd']]"
 FOR_EVENTS = "For a log with one event a row, pass read_events(...)"
 
@@ -34,7 +33,7 @@ def as_corpus(sentences: Sentences) -> Corpus:
     if isinstance(sentences, np.ndarray) and sentences.ndim == 2 and sentences.dtype.kind in "iu":
         if not np.ma.is_masked(sentences):
             return _encode(_array_blocks(np.asarray(sentences)))
-    elif hasattr(type(sentences), "columns"):
+    elif is_table(sentences):
         raise TypeError(f"{EXPECTED}, not a table. {FOR_EVENTS}; if a column holds the sequences, pass that")
     elif isinstance(sentences, Mapping):
         raise TypeError(f"{EXPECTED}, not a mapping. If its values are the sequences, pass .values()")
@@ -107,16 +106,12 @@ def _not_text(path: Path, line: int) -> ValueError:
 
 def _read_text(path: Path) -> Iterator[str]:
     """Yield a file's text in pieces. Bytes that are not UTF-8 come as surrogates, to be placed by line."""
-    if Path(path.name.lower().removesuffix(".gz")).suffix in TABLE_SUFFIXES:
+    if named_as_table(path):
         raise ValueError(
             f"{path} is named like a table. {FOR_EVENTS}; if each line is a sequence of ids "
             "separated by spaces or tabs, name the file .txt"
         )
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    try:
-        with opener(path, "rt", encoding="utf-8", errors="surrogateescape") as file:
-            while text := file.read(MAX_ID_CHARACTERS):
-                yield text.replace("\ufeff", "")  # joined files have byte-order marks in the middle too
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"{path} is not a whole gzip file: {error}") from None
+    with open_bytes(path) as raw, io.TextIOWrapper(raw, "utf-8", "surrogateescape") as file:  # type: ignore[type-var]
+        while text := file.read(MAX_ID_CHARACTERS):
+            yield text.replace("\ufeff", "")  # joined files have byte-order marks in the middle too
     yield "\n"

@@ -10,8 +10,9 @@ import numpy as np
 
 from eges_c._util.arrays import Mask, Offsets, Rows
 from eges_c._util.ragged import Ragged, are_offsets, offsets_of, owners_of
-from eges_c.data.columns import Column, ItemTable, factorise, object_column
-from eges_c.data.fields import Cell, Field, fold
+from eges_c.data.columns import FieldColumn, ItemTable, factorise, object_column
+from eges_c.data.fields import Cell, Field
+from eges_c.data.names import fold
 from eges_c.data.vocabulary import Key, Vocabulary
 
 
@@ -236,7 +237,7 @@ def _stored_field(stored: dict[str, Any]) -> Field:
     return Field(str(stored["name"]), str(separator) if separator else None, bool(stored["words"]), edges)
 
 
-def _apply(field: Field, column: Column) -> tuple[Vocabulary, Rows, Rows]:
+def _apply(field: Field, column: FieldColumn) -> tuple[Vocabulary, Rows, Rows]:
     """Return a column's values, and which row holds which of them."""
     rows = np.arange(len(column.picks), dtype=np.int32) if column.rows is None else column.rows
     if field.splits:

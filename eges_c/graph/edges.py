@@ -1,6 +1,5 @@
 """Turn each form that edges come in into arrays."""
 
-import os
 from array import array
 from collections.abc import Iterable, Iterator, Mapping, Set
 from typing import Any
@@ -9,17 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eges_c._util.arrays import Doubles, Rows
+from eges_c.data.files import is_path, is_table
 from eges_c.data.vocabulary import Key, Vocabulary, as_list
 from eges_c.graph.adjacency import Edges
+from eges_c.tables.edges import read_edges
 
 EXPECTED = "edges are (source, target) or (source, target, weight) rows, a table or a file"
 
 
 def as_edges(edges: Any) -> tuple[Vocabulary, Edges]:
     """Return the nodes, and the edges between their rows. Weights are finite and not negative."""
-    if isinstance(edges, str | os.PathLike) or hasattr(type(edges), "columns"):
-        from eges_c.tables.edges import read_edges
-
+    if is_path(edges) or is_table(edges):
         vocabulary, sources, targets, weights = read_edges(edges)
     else:
         numeric = isinstance(edges, np.ndarray) and edges.dtype.kind in "iuf"

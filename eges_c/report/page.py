@@ -10,7 +10,7 @@ from eges_c.evaluation import Evaluation
 from eges_c.ranking.recommender import Recommender
 from eges_c.report.charts import attention_charts, loss_chart, map_chart
 from eges_c.report.samples import Showcase
-from eges_c.report.titles import Titles
+from eges_c.tables.titles import Titles
 
 
 def summary_html(model: Recommender) -> str:

@@ -7,8 +7,11 @@ from contextlib import suppress
 
 from eges_c.data.fields import Cell, plain
 
-_MISSING = re.compile(r"NULL|null|N/A|n/a|NaN|nan|<NA>|\[\]|#[A-Z/0]+[!?]|#N/A")
-_NO_NUMBER = {"na", "none", "-", "--", "?", "inf", "-inf", "infinity", "-infinity"}
+_MISSING_WORDS = ("NULL", "null", "N/A", "n/a", "NaN", "nan")
+_MISSING = re.compile("|".join(_MISSING_WORDS) + r"|<NA>|\[\]|#[A-Z/0]+[!?]|#N/A")  # as in #DIV/0!
+# In lower case. "NA" and "None" may be a brand's name, but never a number or a time.
+NO_VALUE = ("na", "none", *filter(str.islower, _MISSING_WORDS))
+_NO_NUMBER = {*NO_VALUE, "-", "--", "?", "inf", "-inf", "infinity", "-infinity"}
 _CURRENCY = "$€£¥₹₩"
 _DIGITS = r"[-+]?(?:(?:0|[1-9]\d{{0,2}}(?:[{0} ']\d{{3}})+|[1-9]\d*)(?:[{1}]\d+)?|[{1}]\d+)"
 _STYLES = {

@@ -14,14 +14,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from eges_c.data.fields import fold
-from eges_c.tables.files import open_bytes
+from eges_c.data.files import open_bytes
+from eges_c.data.names import fold
+from eges_c.errors import BadRowError
 
 MAX_LINE = 2_000_000
 MAX_COLUMNS = 4096
 HEAD_LINES = 200
 HEAD_CHARACTERS = 1 << 18
-SKIPPING = "or leave such rows out with skip_bad_rows=True"
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 
@@ -53,7 +53,7 @@ class Layout(NamedTuple):
     names: tuple[str, ...]
     skip: int  # the lines before the data
     padding: int  # the empty cells that end every row, as trailing separators leave
-    regular: bool = True  # whether DuckDB sees those lines, and the spacing, as Python does
+    regular: bool = True  # False if DuckDB would misread the line ends, quotes or spacing
 
 
 class _Row(NamedTuple):
@@ -196,18 +196,16 @@ def tidy(path: Path, layout: Layout, dialect: Dialect, target: Path, quoted: boo
         for start, stop, cells in _data(path, layout, dialect.encoding, quoted):
             even = len(cells) == width + layout.padding
             # Spaces at the end of a line mean nothing, and a repeated header need not be padded as data is.
-            excused = (layout.delimiter == " " and len(cells) >= width) or tuple(
-                cells[:width]
-            ) == layout.names
-            if (even or excused) and not any(cells[width:]):
+            spaced = layout.delimiter == " " and len(cells) >= width
+            if (even or spaced or tuple(cells[:width]) == layout.names) and not any(cells[width:]):
                 writer.writerow(cells[:width])
             elif not cells and quoted and layout.delimiter == "\t":
                 break  # Many programs write tab-separated text with no quoting, where " is just a character.
             elif dialect.skip_bad_rows:
                 skipped += stop - start
             else:
-                remedy = "" if dialect.bare else f", {SKIPPING}"
-                raise ValueError(f"{path}, line {start + 1}: {_fault(cells, layout)}. Mend the line{remedy}")
+                error = ValueError if dialect.bare else BadRowError  # an edge list cannot skip rows
+                raise error(f"{path}, line {start + 1}: {_fault(cells, layout)}. Mend the line")
         else:
             return skipped
     return tidy(path, layout, dialect, target, quoted=False)
@@ -216,9 +214,8 @@ def tidy(path: Path, layout: Layout, dialect: Dialect, target: Path, quoted: boo
 def _fault(cells: list[str], layout: Layout) -> str:
     if not cells:
         return f"a quote is misplaced, or a cell has over {csv.field_size_limit():,} characters"
-    padding = f", and its other rows end with {layout.delimiter * layout.padding!r:.12}" * bool(
-        layout.padding
-    )
+    ending = layout.delimiter * layout.padding
+    padding = f", and its other rows end with {ending!r:.12}" if ending else ""
     return f"the row has {len(cells)} cells, but the table has {len(layout.names)} columns{padding}"
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from eges_c._util.arrays import Doubles, Rows
+from eges_c.data import names
 from eges_c.data.vocabulary import Vocabulary
-from eges_c.tables import names
 from eges_c.tables.delimited import Dialect
 from eges_c.tables.sources import read_table
 from eges_c.tables.table import Encoder, Table
@@ -37,16 +37,14 @@ def _read(table: Table) -> tuple[Vocabulary, Rows, Rows, Doubles | None]:
     source, target, *weight = _find_columns(table)
     encode = Encoder(all(table.is_integer(at) or table.is_fraction(at) for at in (source, target)))
     numbers = [f"coalesce({table.numbers(at)}, 'nan')" for at in weight]
-    ends, weights = [np.empty((0, 2), np.int32)], [np.empty(0)]
-    for sources, targets, *rest in table.stream(table.ids(source), table.ids(target), *numbers):
-        ends.append(np.column_stack([encode(sources), encode(targets)]))
-        weights += rest
-    codes, values = np.concatenate(ends), np.concatenate(weights)
+    ends = [(table.ids(at), encode) for at in (source, target)]
+    sources, targets, *weights = table.collect(*ends, *((number, np.asarray) for number in numbers))
+    codes, values = np.column_stack([sources, targets]), weights[0].astype(float) if weights else None
     if not codes.all():
         edge, end = np.argwhere(codes == 0)[0]
         raise ValueError(f"{table.where((source, target)[end], '')}: edge {edge + 1} has no {_ROLES[end]}")
-    if np.isnan(values).any():
+    if values is not None and np.isnan(values).any():
         text = table.first(weight[0], f"isnan({numbers[0]})")
         raise ValueError(f"{table.where(weight[0], text)}: the weight {text!r:.80} is not a plain number")
     vocabulary = encode.renumber(codes.reshape(-1))
-    return vocabulary, codes[:, 0].copy(), codes[:, 1].copy(), values if weight else None
+    return vocabulary, codes[:, 0].copy(), codes[:, 1].copy(), values

@@ -12,17 +12,20 @@ import numpy as np
 
 from eges_c import defaults
 from eges_c._util.arrays import Mask, Rows
-from eges_c.data.fields import fold
+from eges_c.data import names
+from eges_c.data.names import fold
 from eges_c.data.vocabulary import Vocabulary
-from eges_c.tables import names
-from eges_c.tables.delimited import SKIPPING, Dialect
-from eges_c.tables.log import Batch, Log
-from eges_c.tables.sessions import HOUR, Events, Sessions, Summary
+from eges_c.errors import BadRowError, MissingColumnError
+from eges_c.tables.cells import NO_VALUE
+from eges_c.tables.delimited import Dialect
+from eges_c.tables.log import EventBatch, Log
+from eges_c.tables.sessions import HOUR, LogSummary, Sessions, SortedEvents
 from eges_c.tables.sources import read_table
 from eges_c.tables.table import SAMPLE, Encoder, Table
 from eges_c.tables.times import Clock, Duration, Moment, as_micros, as_seconds, read_clock, spell_seconds
 
 SPILL_BYTES = 1 << 28
+# Streamed columns hold no NULL, so these stand for a faulty time or dwell.
 _MISSING, _UNREADABLE = -(2**63) + 1, -(2**63) + 2
 _ALL = frozenset({"all"})
 _UNDOING = re.compile(
@@ -74,7 +77,7 @@ def read_events(
         raise ValueError(f"max_user_events must be at least 1, not {max_user_events!r}")
     word = gap.lower() if isinstance(gap, str) else ""
     given = {"user": user, "item": item, "time": time, "session": session, "action": action, "dwell": dwell}
-    request = _Request(
+    options = _Options(
         given,
         automatic=word == "auto",
         gap=None if gap is None or word in ("auto", "none") else as_seconds(gap, "gap"),
@@ -89,11 +92,11 @@ def read_events(
     )
     known = names.usual(*given) | {fold(name) for name in given.values() if name}
     dialect = Dialect(known, names.as_names(header), delimiter, encoding, skip_bad_rows)
-    return read_table(source, dialect, lambda table: _Reader(table, request).read())
+    return read_table(source, dialect, lambda table: _Reader(table, options).read())
 
 
 @dataclass(frozen=True)
-class _Request:
+class _Options:
     columns: dict[str, str | None]
     automatic: bool
     gap: float | None
@@ -115,36 +118,35 @@ def _action_key(action: object) -> str:
     return fold(unicodedata.normalize("NFKC", str(action)))
 
 
-def _find_columns(table: Table, request: _Request) -> dict[str, int]:
-    given = request.columns
+def _find_columns(table: Table, options: _Options) -> dict[str, int]:
+    given = options.columns
     found = {
         role: names.named(table.names, name, role) for role, name in given.items() if name not in (None, "")
     }
-    wanted = {"session": request.automatic, "dwell": request.min_dwell is not None}
+    wanted = {"session": options.automatic, "dwell": options.min_dwell is not None}
     for role in given:
         if given[role] is None and wanted.get(role, True):
-            taken = list(found.values())
-            if role == "action" and not request.chooses_actions:  # Not worth a question.
-                at = next(iter(names.candidates(table.names, role, taken)), None)
-            else:
-                at = names.guessed(table.names, role, taken)
+            fits = names.candidates(table.names, role, list(found.values()))
+            if role == "action" and not options.chooses_actions:  # too minor to refuse a log over
+                fits = fits[:1]
+            at = names.only(table.names, role, fits)
             if at is not None and not (role == "session" and "user" in found and _groups_badly(table, at)):
                 found[role] = at
     if "user" not in found and "session" not in found and given["session"] is None:
-        at = names.guessed(table.names, "session", list(found.values()))
+        at = names.only(table.names, "session", names.candidates(table.names, "session", [*found.values()]))
         found |= {} if at is None else {"session": at}
     needs = {
         "a log": ["item"],
         "making sessions": ["user", "session"],
-        "actions=": ["action"] * request.chooses_actions,
-        "since= or until=": ["time"] * (request.since is not None or request.until is not None),
-        "gap=": ["time"] * (request.gap is not None),
-        "min_dwell=": ["dwell", "time"] * (request.min_dwell is not None),
-        "max_user_events=": ["user"] * (request.max_user_events is not None),
+        "actions=": ["action"] * options.chooses_actions,
+        "since= or until=": ["time"] * (options.since is not None or options.until is not None),
+        "gap=": ["time"] * (options.gap is not None),
+        "min_dwell=": ["dwell", "time"] * (options.min_dwell is not None),
+        "max_user_events=": ["user"] * (options.max_user_events is not None),
     }
     for need, roles in needs.items():
         if roles and not found.keys() & roles:
-            raise ValueError(
+            raise MissingColumnError(
                 f"{need} needs the {' or '.join(roles)} column of {table.label}: name it with "
                 f"{' or '.join(f'{role}=' for role in roles)}. The columns are: {names.listing(table.names)}"
                 + (". If those are data, name the columns with header=" if table.delimiter else "")
@@ -156,74 +158,66 @@ def _groups_badly(table: Table, at: int) -> bool:
     """Tell whether a column that is named like a basket's is mostly empty, or a mere serial number."""
     head = f"SELECT nullif({table.ids(at)}, '') v FROM source LIMIT {SAMPLE}"
     query = f"SELECT count(*), count(v), count(DISTINCT v) FROM ({head})"
-    rows, filled, distinct = table.connection.sql(query).fetchall()[0]
+    rows, filled, distinct = table.query(query).fetchall()[0]
     return bool(
         2 * filled < rows or (distinct == filled and fold(table.names[at]) not in names.surest("session"))
     )
 
 
 class _Reader:
-    def __init__(self, table: Table, request: _Request) -> None:
-        self.table, self.request = table, request
-        self.columns = _find_columns(table, request)
+    def __init__(self, table: Table, options: _Options) -> None:
+        self.table, self.options = table, options
+        self.columns = _find_columns(table, options)
         self.owner = "session" if "session" in self.columns else "user"
         self.rows = table.skipped
         self.dropped = Counter({"broken line": table.skipped})
         self.causes: list[str | None] = []  # for each action seen, why it is dropped
         self.clock = Clock("NULL", False)
         if (at := self.columns.get("time")) is not None:
-            date = next(
-                (i for i, name in enumerate(table.names) if fold(name).endswith("date") and i != at), None
-            )
-            self.clock = read_clock(table, at, date, request.time_format)
+            self.clock = read_clock(table, at, options.time_format)
 
     def read(self) -> Sessions:
-        request = self.request
+        options = self.options
         with tempfile.SpooledTemporaryFile(SPILL_BYTES) as file:
             log = Log(file)
             items = self._scan(log)
-            if request.max_user_events is not None:
-                self.dropped["over-active user"] += log.drop_users_over(request.max_user_events)
+            if options.max_user_events is not None:
+                self.dropped["over-active user"] += log.drop_users_over(options.max_user_events)
             events = log.sorted()
         dropped = self.dropped
         if not len(events.tokens):
             causes = "".join(f"; {cause}: {count:,}" for cause, count in (+dropped).items())
             raise ValueError(f"no events are left of the {self.rows:,} rows of {self.table.label}{causes}")
-        if request.min_dwell is not None and "dwell" not in self.columns:
+        if options.min_dwell is not None and "dwell" not in self.columns:
             if not self.clock.real:
                 raise ValueError("min_dwell needs a dwell column or real times: see time_format")
-            dropped["short dwell"] += events.drop_hasty(request.min_dwell)
+            dropped["short dwell"] += events.drop_hasty(options.min_dwell)
         gap, grouping = self._cut(events)
-        if request.drop_repeats:
+        if options.drop_repeats:
             dropped["immediate repeat"] += events.drop_repeats()
         vocabulary, offsets = items.renumber(events.tokens), np.flatnonzero(events.starts)
         columns = {role: self.table.names[at] for role, at in self.columns.items()}
         sizes = self.rows, len(events.tokens), len(offsets) - 1, len(vocabulary), events.alone()
-        summary = Summary(*sizes, dict(+dropped), columns, gap, grouping)
-        return Sessions(
-            vocabulary, events.tokens, offsets, events.times if self.clock.real else None, summary
-        )
+        summary = LogSummary(*sizes, dict(+dropped), columns, gap, grouping)
+        times = events.times if self.clock.real else None
+        return Sessions(vocabulary, events.tokens, offsets, times, summary)
 
-    def _cut(self, events: Events) -> tuple[float | None, str]:
+    def _cut(self, events: SortedEvents) -> tuple[float | None, str]:
         """Cut at the gap. Return it, and an account of what a session is."""
-        gap, reason = self.request.gap, ""
-        if self.request.automatic and self.owner == "user":
+        gap, reason = self.options.gap, ""
+        if self.options.automatic and self.owner == "user":
             if self.clock.real:
                 gap, stranded = events.automatic_gap()
-                reason = (
-                    ""
-                    if gap == HOUR
-                    else f", since a gap of 1 hour would leave {stranded:.0%} of events alone"
-                )
+                if gap != HOUR:
+                    reason = f", since a gap of 1 hour would leave {stranded:.0%} of events alone"
             elif "time" in self.columns:
                 reason = ", since the time column only gives an order (if it is seconds, set time_format='s')"
             else:
                 reason = " in the input's order, since there is no time column"
+        if gap is None and self.owner == "session":
+            return None, "as the session column gives them"
         if gap is None:
-            whole = (
-                "each user's whole history" if self.owner == "user" else "as the session column gives them"
-            )
-            return None, whole + reason
+            return None, f"each user's whole history{reason}"
         events.cut(gap * self.clock.scale / 1e6)
         return gap, f"each {self.owner}'s events, cut at pauses of over {spell_seconds(gap)}{reason}"
 
@@ -232,11 +226,11 @@ class _Reader:
         table, columns = self.table, self.columns
         sql = {role: table.ids(at) for role, at in columns.items() if role in ("item", "user", "session")}
         encoders = {role: table.encoder(columns[role]) for role in sql}
-        if "action" in columns and self.request.actions != _ALL:
-            sql["action"], encoders["action"] = f"coalesce(c{columns['action']}::VARCHAR, '')", Encoder()
+        if "action" in columns and self.options.actions != _ALL:
+            sql["action"], encoders["action"] = table.text(columns["action"]), Encoder()
         if "time" in columns:
             sql["time"] = f"coalesce({self.clock.sql}, {self._fault('time', _MISSING, _UNREADABLE)})::BIGINT"
-        if "dwell" in columns and self.request.min_dwell is not None:
+        if "dwell" in columns and self.options.min_dwell is not None:
             infinite = self._fault("dwell", "'inf'::DOUBLE", _UNREADABLE)
             sql["dwell"] = f"coalesce({table.numbers(columns['dwell'])}, {infinite})::DOUBLE"
         nobody, never = np.empty(0, np.int32), np.empty(0, np.int64)
@@ -255,23 +249,22 @@ class _Reader:
                 if role in got and self._drop(keep, got[role] == _UNREADABLE, f"unreadable {role}"):
                     self._refuse(role, f"{sql[role]} = {_UNREADABLE} AND {sql['item']} <> ''")
             self._drop_by_time(keep, got)
-            batch = Batch(
+            batch = EventBatch(
                 got["item"], got.get("user", nobody), got.get("session", nobody), got.get("time", never)
             )
             log.append(batch.only(keep))
         return encoders["item"]
 
     def _fault(self, role: str, missing: object, unreadable: object) -> str:
-        cell = f"lower(trim(coalesce(c{self.columns[role]}::VARCHAR, '')))"
-        blank = f"{cell} IN ('', 'nan', 'nat', 'null', 'none', 'na', 'n/a')"
+        blank = f"lower(trim({self.table.text(self.columns[role])})) IN {('', 'nat', *NO_VALUE)}"
         return f"CASE WHEN {blank} THEN {missing} ELSE {unreadable} END"
 
     def _refuse(self, role: str, condition: str) -> None:
-        if not self.request.skip_bad_rows:
+        if not self.options.skip_bad_rows:
             text = self.table.first(self.columns[role], condition)
             remedy = "Give its pattern with time_format=" if role == "time" else "Write it as plain seconds"
             place = self.table.where(self.columns[role], text)
-            raise ValueError(f"{place}: cannot read {text!r:.80} as a {role}. {remedy}, {SKIPPING}")
+            raise BadRowError(f"{place}: cannot read {text!r:.80} as a {role}. {remedy}")
 
     def _drop(self, keep: Mask, unwanted: Mask, cause: str) -> int:
         count = int(np.count_nonzero(unwanted & keep))
@@ -280,18 +273,18 @@ class _Reader:
         return count
 
     def _drop_by_time(self, keep: Mask, got: dict[str, Any]) -> None:
-        request = self.request
+        options = self.options
         if "time" in got:
             self._drop(keep, got["time"] == _MISSING, "no time")
-        if request.since is not None:
-            self._drop(keep, got["time"] < as_micros(request.since, self.clock, "since"), "before since")
-        if request.until is not None:
-            self._drop(keep, got["time"] >= as_micros(request.until, self.clock, "until"), "from until on")
+        if options.since is not None:
+            self._drop(keep, got["time"] < as_micros(options.since, self.clock, "since"), "before since")
+        if options.until is not None:
+            self._drop(keep, got["time"] >= as_micros(options.until, self.clock, "until"), "from until on")
         if "dwell" in got:
-            self._drop(keep, got["dwell"] < request.min_dwell, "short dwell")
+            self._drop(keep, got["dwell"] < options.min_dwell, "short dwell")
 
     def _drop_actions(self, keep: Mask, codes: Rows, actions: Vocabulary) -> None:
-        chosen = self.request.actions
+        chosen = self.options.actions
         for row in range(len(self.causes), len(actions)):
             action = str(actions[row])
             words = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", action)).lower()

@@ -11,18 +11,28 @@ import numpy as np
 
 from eges_c import defaults
 from eges_c._util.arrays import Rows
-from eges_c.data.columns import Column, ItemTable, column_of, from_pandas, is_pandas, lacks_id, with_index
-from eges_c.data.fields import Field, fold
+from eges_c._util.ragged import offsets_of, owners_of
+from eges_c.data import names
+from eges_c.data.columns import (
+    FieldColumn,
+    ItemTable,
+    column_of,
+    from_pandas,
+    is_pandas,
+    lacks_id,
+    with_index,
+)
+from eges_c.data.fields import Field
+from eges_c.data.names import fold
 from eges_c.data.side_info import SideInfo
-from eges_c.tables import names
+from eges_c.errors import BadRowError, NoItemsError
 from eges_c.tables.cells import as_numbers, unmarked
-from eges_c.tables.delimited import SKIPPING, Dialect
+from eges_c.tables.delimited import Dialect
 from eges_c.tables.sources import read_table
 from eges_c.tables.table import FRACTION, INTEGER, Encoder, Table
 
 Names = str | Sequence[str] | None
 _DECIMAL = re.compile(r"\d[.,\uff0e]\d")
-_ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # as pandas leaves them
 
 
 def read_items(
@@ -77,13 +87,12 @@ def read_items(
             elif text_delimiter and at not in chosen and any(_DECIMAL.search(str(cell)) for cell in cells):
                 cells = as_numbers(cells, decimal_comma=text_delimiter != ",") or cells
             columns.append(column._replace(cells=cells))
-            built.append(
-                _field(columns[-1], item_table.sample(column), chosen.get(at), rules, separator, bins)
-            )
+            picks = item_table.sample(column)
+            built.append(_field(columns[-1], picks, chosen.get(at), rules, separator, bins))
         item_table = item_table._replace(columns=columns)
         return replace(SideInfo.build(item_table, built), raw=item_table)
 
-    if is_pandas(source):
+    if is_pandas(source):  # Its cells may be any Python objects, which DuckDB would turn into text.
         frame = with_index(source)
         titles = list(map(str, frame.columns))
         at, kept = _find_columns(titles, item, fields)
@@ -93,15 +102,14 @@ def read_items(
         return finish(from_pandas(frame, at, kept))
 
     def read(table: Table) -> SideInfo:
-        return finish(
-            _catalogue(table, *_find_columns(table.names, item, fields), skip_bad_rows), table.delimiter
-        )
+        at, kept = _find_columns(table.names, item, fields)
+        return finish(_item_table(table, at, kept, skip_bad_rows), table.delimiter)
 
     return read_table(source, dialect, read)
 
 
 def _field(
-    column: Column, picks: Rows, option: str | None, rules: dict[str, Names], separator: str, bins: int
+    column: FieldColumn, picks: Rows, option: str | None, rules: dict[str, Names], separator: str, bins: int
 ) -> Field:
     """Return the rule that was asked for, or else the default, unless its option names other fields."""
     if option == "numeric":
@@ -115,21 +123,15 @@ def _field(
 
 def _find_columns(titles: list[str], item: str | None, fields: Names) -> tuple[int, list[tuple[str, int]]]:
     """Return the position of the ids, and the name and position of each field."""
-    real = [at for at, title in enumerate(titles) if not _ROW_NUMBERS.fullmatch(title)]
     if item is not None:
         at = names.named(titles, item, "item")
     elif not titles:
         raise ValueError("the item table has no columns")
-    elif real and fold(titles[real[0]]) in (*names.surest("item"), "item"):
-        at = real[0]
     else:
-        found = names.guessed(titles, "item")
-        plain_id = next((at for at in real if fold(titles[at]) == "id"), None)
-        # A column named "product" or "movie" more often holds a title than an id.
-        sure = found is not None and fold(titles[found]) in (*names.surest("item"), "item")
-        at = next(at for at in (found if sure else None, plain_id, 0) if at is not None)
+        at = names.only(titles, "item", names.id_columns(titles, "item")) or 0
     if fields is None:
-        return at, [(titles[other], other) for other in real if other != at]
+        others = ((title, other) for other, title in enumerate(titles) if other != at)
+        return at, [(title, other) for title, other in others if not names.ROW_NUMBERS.fullmatch(title)]
     return at, [(name, names.named(titles, name, "fields")) for name in names.as_names(fields)]
 
 
@@ -138,52 +140,46 @@ def _report(skipped: int, label: str) -> None:
         warnings.warn(f"left out {skipped:,} bad rows of {label}", stacklevel=2)
 
 
-def _catalogue(table: Table, item: int, fields: list[tuple[str, int]], skip_bad_rows: bool) -> ItemTable:
+def _item_table(table: Table, item: int, fields: list[tuple[str, int]], skip_bad_rows: bool) -> ItemTable:
     ids = table.ids(item)
-    good = f"{ids} <> ''" + f" AND lower({ids}) NOT IN ('total', 'totals', 'grand total')" * bool(
-        table.delimiter
-    )
-    lists = [at for _, at in fields if _element(table, at) != table.types[at]]
-    sql = [f"coalesce(len(c{at}), 0)" if at in lists else f"coalesce(c{at}::VARCHAR, '')" for _, at in fields]
-    encoders = [table.encoder(item), *(Encoder() for _ in fields)]
-    parts: list[list[Rows]] = [[np.empty(0, np.int32)] for _ in encoders]
-    bad = 0
-    for wanted, *arrays in table.stream(f"({good})::BIGINT", ids, *sql):
-        if (bad := bad + int(len(wanted) - wanted.sum())) and not skip_bad_rows:
-            text = table.first(item, f"NOT ({good})")
-            cause = f"{text!r} marks a row of totals, not an item" if text else "a row has no id"
-            raise ValueError(f"{table.where(item, text)}: {cause}. Remove it, {SKIPPING}")
-        for encode, part, array in zip(encoders, parts, arrays, strict=True):
-            part.append((encode(array) if isinstance(array, tuple) else array.astype(np.int32))[wanted > 0])
-    _report(bad + table.skipped, table.label)
-    owners = np.concatenate(parts.pop(0))
-    if not len(owners):
-        raise ValueError(f"{table.label} holds no items")
+    good = f"{ids} <> ''"
+    if table.delimiter:
+        good += f" AND lower({ids}) NOT IN ('total', 'totals', 'grand total')"
+    lists = [at for _, at in fields if table.is_nested(at)]
+    parsers = [_parser(table, at) for _, at in fields]
+    # A column of lists gives their lengths here, and their values in a pass of its own.
+    reads: list[tuple[str, Any]] = [
+        (f"coalesce(len(c{at}), 0)", np.asarray) if at in lists else (table.text(at), Encoder())
+        for _, at in fields
+    ]
+    items = table.encoder(item)
+    wanted, owners, *arrays = table.collect((f"({good})::BIGINT", np.asarray), (ids, items), *reads)
+    wanted = wanted > 0
+    if not wanted.all() and not skip_bad_rows:
+        text = table.first(item, f"NOT ({good})")
+        cause = f"{text!r} marks a row of totals, not an item" if text else "a row has no id"
+        raise BadRowError(f"{table.where(item, text)}: {cause}. Remove it")
+    _report(int((~wanted).sum()) + table.skipped, table.label)
+    if not len(owners := owners[wanted]):
+        raise NoItemsError(f"{table.label} holds no items")
     columns = []
-    for (name, at), encode in zip(fields, encoders[1:], strict=True):
-        picks, rows = np.concatenate(parts.pop(0)), None
+    for (name, at), (_, encode), parse in zip(fields, reads, parsers, strict=True):
+        picks, rows = arrays.pop(0)[wanted], None
         if at in lists:
-            rows = np.repeat(np.arange(len(picks), dtype=np.int32), picks)
-            elements = table.stream(f"coalesce(unnest(c{at})::VARCHAR, '')", where=good)
-            picks = np.concatenate([np.empty(0, np.int32), *(encode(text) for (text,) in elements)])
-        parse = _parser(_element(table, at))
-        columns.append(
-            column_of(name, (parse(str(text)) if text else None for text in encode.vocabulary), picks, rows)
-        )
-    return ItemTable(encoders[0].renumber(owners), owners, columns)
+            rows, encode = owners_of(offsets_of(picks)), Encoder()
+            (picks,) = table.collect((f"coalesce(unnest(c{at})::VARCHAR, '')", encode), where=good)
+        cells = (parse(str(text)) if text else None for text in encode.vocabulary)
+        columns.append(column_of(name, cells, picks, rows))
+    return ItemTable(items.renumber(owners), owners, columns)
 
 
-def _element(table: Table, at: int) -> str:
+def _parser(table: Table, at: int) -> Callable[[str], object]:
+    """Return what turns DuckDB's text for a column's values, or for those in its lists, back into values."""
     kind = re.sub(r"\[\d*\]$", "", table.types[at])
     if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION")):
         raise TypeError(
             f"column {table.names[at]!r} is nested ({kind:.60}): flatten it, or leave it out with fields="
         )
-    return kind
-
-
-def _parser(kind: str) -> Callable[[str], object]:
-    """Return what turns DuckDB's text for a type back into a value."""
     if INTEGER.fullmatch(kind):
         return int
     if FRACTION.fullmatch(kind):

@@ -1,17 +1,18 @@
 """Hold a log's encoded rows, on disk when they are many, and sort them by owner and time."""
 
 from collections.abc import Callable, Iterator
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
 from eges_c._native.events import scatter, sort_by_time
 from eges_c._native.ids import IdIndex, PackedIds, pack_integers
 from eges_c._util.arrays import Mask, Offsets, Rows
-from eges_c.tables.sessions import Events
+from eges_c._util.ragged import offsets_of
+from eges_c.tables.sessions import SortedEvents
 
 
-class Batch(NamedTuple):
+class EventBatch(NamedTuple):
     """Rows as codes, where 0 is a missing user. The array of a column that the log lacks is empty."""
 
     items: Rows
@@ -19,8 +20,9 @@ class Batch(NamedTuple):
     sessions: Rows
     times: Offsets
 
-    def only(self, keep: Mask) -> "Batch":
-        return self if keep.all() else Batch(*(column[keep] if len(column) else column for column in self))  # type: ignore[arg-type]
+    def only(self, keep: Mask) -> "EventBatch":
+        kept: Iterator[Any] = (column[keep] if len(column) else column for column in self)
+        return self if keep.all() else EventBatch(*kept)
 
 
 class Log:
@@ -30,7 +32,7 @@ class Log:
         self._timed = False
         self._wanted_users: Mask | None = None
 
-    def append(self, batch: Batch) -> None:
+    def append(self, batch: EventBatch) -> None:
         if len(batch.items):
             for column in batch:
                 np.save(self._file, column)
@@ -39,10 +41,10 @@ class Log:
             self._n_sessions = max(self._n_sessions, int(batch.sessions.max(initial=-1)) + 1)
             self._timed = len(batch.times) > 0
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[EventBatch]:
         self._file.seek(0)
         for _ in range(self._n_batches):
-            batch = Batch(*(np.load(self._file) for _ in Batch._fields))
+            batch = EventBatch(*(np.load(self._file) for _ in EventBatch._fields))
             yield batch if self._wanted_users is None else batch.only(self._wanted_users[batch.users])
 
     def drop_users_over(self, limit: int) -> int:
@@ -51,10 +53,10 @@ class Log:
         self._wanted_users = counts <= limit
         return int(counts[~self._wanted_users].sum())
 
-    def sorted(self) -> Events:
+    def sorted(self) -> SortedEvents:
         """Group by session, or else by user, in order of first appearance."""
         owners_of, n_owners = self._owners()
-        cursors = np.append(0, np.cumsum(self._count(owners_of, n_owners)))
+        cursors = offsets_of(self._count(owners_of, n_owners))
         size = int(cursors[-1])
         starts = np.zeros(size + 1, np.bool_)
         starts[cursors] = True
@@ -63,22 +65,22 @@ class Log:
             scatter(owners_of(batch), batch.items, batch.times, cursors, tokens, times)
         if self._timed:
             sort_by_time(np.flatnonzero(starts), tokens, times)
-        return Events(tokens, times, starts)
+        return SortedEvents(tokens, times, starts)
 
-    def _count(self, owners_of: Callable[[Batch], Rows], n_owners: int) -> Offsets:
+    def _count(self, owners_of: Callable[[EventBatch], Rows], n_owners: int) -> Offsets:
         counts = np.zeros(n_owners, np.int64)
         for batch in self:
             np.add.at(counts, owners_of(batch), 1)
         return counts
 
-    def _owners(self) -> tuple[Callable[[Batch], Rows], int]:
+    def _owners(self) -> tuple[Callable[[EventBatch], Rows], int]:
         if not self._n_sessions:
             return lambda batch: batch.users, self._n_users
         if not self._n_users or not self._users_share_sessions():
             return lambda batch: batch.sessions, self._n_sessions
         pairs = IdIndex(PackedIds())
 
-        def owners_of(batch: Batch) -> Rows:
+        def owners_of(batch: EventBatch) -> Rows:
             return pairs.find(pack_integers(batch.users.astype(np.int64) << 32 | batch.sessions), add=True)
 
         for batch in self:
@@ -86,7 +88,7 @@ class Log:
         return owners_of, len(pairs.ids)
 
     def _users_share_sessions(self) -> bool:
-        """Tell whether sessions are numbered anew for each user. Signing in midway is no such sign."""
+        """Tell whether two users have one session id. Anonymous rows do not count: users sign in midway."""
         holders = np.zeros(self._n_sessions, np.int32)
         for batch in self:
             _, users, sessions, _ = batch.only(batch.users > 0)

@@ -17,7 +17,7 @@ _TOLERABLE_CUTS = 0.03
 
 
 @dataclass(frozen=True)
-class Summary:
+class LogSummary:
     """What became of a log's rows: `rows` is `events` plus all that was `dropped`."""
 
     rows: int
@@ -52,21 +52,26 @@ class Sessions(Sequences):
     """The result of `read_events`. `times` has each token's microseconds since 1970, given a real clock."""
 
     def __init__(
-        self, vocabulary: Vocabulary, tokens: Rows, offsets: Offsets, times: Offsets | None, summary: Summary
+        self,
+        vocabulary: Vocabulary,
+        tokens: Rows,
+        offsets: Offsets,
+        times: Offsets | None,
+        summary: LogSummary,
     ) -> None:
         super().__init__(vocabulary, tokens, offsets)
         self.times = times
         self.summary = summary
 
-    def summary_with(self, side_info: SideInfo) -> Summary:
+    def summary_with(self, side_info: SideInfo) -> LogSummary:
         """Return the summary, with how many of the items have any side information."""
         rows = side_info.items.rows(self.vocabulary)
-        described = np.count_nonzero(np.diff(side_info.offsets)[rows[rows >= 0]])
+        described = np.count_nonzero(side_info.held.lengths[rows[rows >= 0]])
         return replace(self.summary, items_with_side_info=int(described))
 
 
 @dataclass
-class Events:
+class SortedEvents:
     """Events in order within each group. `starts` marks each group's first, and has one more for the end."""
 
     tokens: Rows

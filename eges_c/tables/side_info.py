@@ -1,12 +1,13 @@
 """Accept side information in any of its forms."""
 
-import os
 from collections.abc import Mapping
 from typing import Any
 
-from eges_c.data.columns import ItemTable, from_mapping, from_pandas, is_pandas, with_index
+from eges_c.data.columns import from_mapping, is_pandas, with_index
 from eges_c.data.fields import Field
+from eges_c.data.files import is_path, is_table
 from eges_c.data.side_info import SideInfo
+from eges_c.tables.items import read_items
 
 
 def as_side_info(source: Any, like: SideInfo | None = None) -> SideInfo:
@@ -15,10 +16,12 @@ def as_side_info(source: Any, like: SideInfo | None = None) -> SideInfo:
     if source is None:
         return SideInfo.empty()
     if isinstance(source, Mapping):
-        return _built(from_mapping(source, [field.name for field in like.fields]), like)
-    if is_pandas(source):
-        frame = with_index(source)
-        return _built(from_pandas(frame, 0, [(str(name), at) for at, name in enumerate(frame)][1:]), like)
+        table = from_mapping(source, [field.name for field in like.fields])
+        rules = [
+            _known(like, column.name) or Field.inferred(column.name, column.cells, table.sample(column))
+            for column in table.columns
+        ]
+        return SideInfo.build(table, rules)
     side = source if isinstance(source, SideInfo) else _read(source)
     fields = tuple(_known(like, field.name) or field for field in side.fields)
     return side if side.raw is None or fields == side.fields else SideInfo.build(side.raw, fields)
@@ -29,20 +32,11 @@ def _known(like: SideInfo, name: str) -> Field | None:
     return None if at is None else like.fields[at]
 
 
-def _built(item_table: ItemTable, like: SideInfo) -> SideInfo:
-    fields = [
-        _known(like, column.name) or Field.inferred(column.name, column.cells, item_table.sample(column))
-        for column in item_table.columns
-    ]
-    return SideInfo.build(item_table, fields)
-
-
 def _read(source: Any) -> SideInfo:
-    from eges_c.tables.items import read_items
-
-    if isinstance(source, str | os.PathLike):
+    if is_path(source):
         return read_items(source)
-    if not hasattr(type(source), "columns"):
+    if not is_table(source):
         raise TypeError(f"side_info must be a dict, a table or a file's path, not {type(source).__name__}")
-    titles = getattr(source, "column_names", None) or source.columns
-    return read_items(source, item=next(iter(titles), None))
+    source = with_index(source) if is_pandas(source) else source
+    headings = getattr(source, "column_names", source.columns)
+    return read_items(source, item=next(map(str, headings), None))

@@ -5,17 +5,17 @@ import glob
 import os
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from eges_c._native.arrow import StreamError
 from eges_c._util.threads import usable_cores
 from eges_c.data.columns import is_pandas, with_index
-from eges_c.data.fields import fold
+from eges_c.data.files import find_files, format_of, is_gzip, is_path
+from eges_c.data.names import fold
 from eges_c.tables.delimited import MAX_LINE, Dialect, Layout, find_layout, find_line, tidy
-from eges_c.tables.files import find_files, format_of, is_gzip
-from eges_c.tables.table import Table, literal
+from eges_c.tables.table import StreamError, Table, literal
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
@@ -45,11 +45,10 @@ def read_table(source: Any, dialect: Dialect, read: Callable[[Table], Result]) -
     """Open `source` and pass it to `read`, which may be called again if a text file turns out untidy."""
     import duckdb
 
-    is_path = isinstance(source, str | os.PathLike)
-    label = os.fspath(source) if is_path else "the table"
+    label = os.fspath(source) if is_path(source) else "the table"
     with tempfile.TemporaryDirectory(prefix="eges-") as scratch, connect(scratch) as connection:
         try:
-            if not is_path:
+            if not is_path(source):
                 return read(_open_memory(connection, label, source))
             files = find_files(label)
             kind, *others = formats = list(dict.fromkeys(map(format_of, files)))
@@ -58,13 +57,10 @@ def read_table(source: Any, dialect: Dialect, read: Callable[[Table], Result]) -
             if kind != "CSV":
                 return read(_open_typed(connection, label, files, kind))
             layouts = {file: find_layout(file, dialect) for file in files}
-            if codecs.lookup(dialect.encoding).name == "utf-8" and all(
-                one.regular for one in layouts.values()
-            ):
-                try:
+            is_utf8 = codecs.lookup(dialect.encoding).name == "utf-8"
+            if is_utf8 and all(layout.regular for layout in layouts.values()):
+                with suppress(duckdb.Error, StreamError):  # `tidy` then mends the file, or names the line
                     return read(_open_text(connection, label, layouts, dialect))
-                except (duckdb.Error, StreamError):
-                    pass  # The slower reader mends the file, or names the line.
             return read(_open_text(connection, label, layouts, dialect, Path(scratch)))
         except (duckdb.Error, StreamError) as error:
             raise ValueError(f"cannot read {label}: {str(error).splitlines()[0]:.400}") from None
@@ -72,16 +68,6 @@ def read_table(source: Any, dialect: Dialect, read: Callable[[Table], Result]) -
             if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
                 raise KeyboardInterrupt from None
             raise
-
-
-class _Stream:
-    """Shows only a table's Arrow stream: DuckDB would import pyarrow to read polars in any other way."""
-
-    def __init__(self, table: Any) -> None:
-        self._table = table
-
-    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return self._table.__arrow_c_stream__()
 
 
 def _open_memory(connection: "DuckDBPyConnection", label: str, source: Any) -> Table:
@@ -94,7 +80,7 @@ def _open_memory(connection: "DuckDBPyConnection", label: str, source: Any) -> T
             f"expected a file's path or a pandas, polars or Arrow table, not {type(source).__name__}"
         )
     elif hasattr(source, "columns"):
-        connection.register("given", _Stream(source))
+        connection.register("given", source)
     else:  # a reader, which gives its rows only once
         connection.register("reader", source)
         connection.execute("CREATE TABLE given AS FROM reader")
@@ -153,9 +139,8 @@ def _open_text(
     """Read every cell as text, directly or from tidied copies in `scratch`."""
     names: dict[tuple[str, int], str] = {}
     for layout in layouts.values():
-        names |= {
-            key: name for key, name in zip(_keys(layout), layout.names, strict=True) if key not in names
-        }
+        for key, name in zip(_keys(layout), layout.names, strict=True):
+            names.setdefault(key, name)
     for file, layout in layouts.items():
         if lacking := [names[key] for key in names.keys() - _keys(layout) if key[0] in dialect.known]:
             raise ValueError(f"{file} lacks the column {min(lacking)!r}, which other files of {label} have")
@@ -185,7 +170,10 @@ def _open_text(
 
 
 def _scan(files: list[Path], layout: Layout, wanted: list[tuple[str, int]]) -> str:
-    """No cell can equal `nullstr`, on purpose: DuckDB overlooks a row's extra cells if they are NULL."""
+    """Return SQL for the trimmed cells of files with one layout, without empty rows and repeated headers.
+
+    DuckDB overlooks a row's extra cells if they are NULL, so `nullstr` is one that no cell can equal.
+    """
     raw = [f"r{at}" for at in range(len(layout.names))]
     spare = [f"s{at}" for at in range(layout.padding)]
     # trim() is slow, and few cells need it. A no-break space sorts after every ASCII letter.

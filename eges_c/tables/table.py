@@ -1,17 +1,17 @@
 """A table in DuckDB, streamed out as NumPy arrays."""
 
 import re
-from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from eges_c._native.arrow import batches
 from eges_c._native.ids import IdIndex, PackedIds
 from eges_c._native.tokens import tally
-from eges_c._util.arrays import Offsets, Rows
+from eges_c._util.arrays import Offsets, Rows, pieces
 from eges_c.data.corpus import BLOCK
 from eges_c.data.vocabulary import Vocabulary
 
@@ -21,12 +21,25 @@ if TYPE_CHECKING:
 SAMPLE = 10_000
 INTEGER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER")
 FRACTION = re.compile(r"FLOAT|DOUBLE|DECIMAL\([\d, ]*\)")
-Text = tuple[NDArray[np.uint8], Offsets]
+Text = tuple[NDArray[np.uint8], Offsets]  # UTF-8 bytes, and where each cell starts
+
+
+class StreamError(Exception):
+    """DuckDB failed while a result was being streamed."""
 
 
 def literal(text: object) -> str:
     """Write text into SQL so that it stays text."""
     return "'" + str(text).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
+
+
+def _as_numpy(array: Any) -> Text | NDArray[Any]:
+    """View the buffers of an Arrow array that has no nulls. Its own `to_numpy` may import pandas."""
+    _, values, *text = array.buffers()
+    if not text:
+        return np.frombuffer(values, str(array.type), len(array), 8 * array.offset)
+    offsets = np.frombuffer(values, np.int64, len(array) + 1, 8 * array.offset)
+    return np.frombuffer(text[0], np.uint8)[offsets[0] : offsets[-1]], offsets - offsets[0]
 
 
 class Encoder:
@@ -53,8 +66,8 @@ class Encoder:
         used = arrivals[: tally(tokens, np.zeros(len(vocabulary)), arrivals, 0)]
         rows = np.empty(len(vocabulary), np.int32)
         rows[used] = np.arange(len(used))
-        for start in range(0, len(tokens), BLOCK):
-            tokens[start : start + BLOCK] = rows[tokens[start : start + BLOCK]]
+        for piece in pieces(tokens, BLOCK):
+            piece[:] = rows[piece]
         return vocabulary.take(used)
 
 
@@ -69,7 +82,7 @@ class Table:
     delimiter: str | None = None  # of a text file, whose cells are all text
     skipped: int = 0  # bad lines that were left out
     locate: Callable[[int, str], str | None] = lambda column, text: None
-    _open: Generator[list[Any], None, None] | None = None
+    _streaming: ExitStack = field(default_factory=ExitStack)
 
     def is_integer(self, at: int) -> bool:
         return bool(INTEGER.fullmatch(self.types[at]))
@@ -84,24 +97,39 @@ class Table:
         """Say where a cell is, for a message."""
         return f"{self.locate(at, text) or self.label}, column {self.names[at]!r}"
 
+    def query(self, sql: str) -> Any:
+        """Start a query. That ends the last stream, since a connection serves one result at a time."""
+        self._streaming.close()
+        return self.connection.sql(sql)
+
     def sample(self, expression: str) -> list[str]:
         """Return the first values that are not missing, as text."""
-        self.close()
         query = f"SELECT v FROM (SELECT ({expression})::VARCHAR v FROM source) WHERE v <> '' LIMIT {SAMPLE}"
-        return [text for (text,) in self.connection.sql(query).fetchall()]
+        return [text for (text,) in self.query(query).fetchall()]
 
     def stream(self, *expressions: str, where: str = "true") -> Iterator[list[Any]]:
         """Yield batches in the table's order. An expression is a BIGINT, DOUBLE or VARCHAR, never NULL."""
-        columns = ", ".join(f"{expression} AS v{at}" for at, expression in enumerate(expressions))
-        self.close()
-        relation = self.connection.sql(f"SELECT {columns} FROM source WHERE {where}")
-        self._open = batches(relation.__arrow_c_stream__())
-        return self._open
+        import pyarrow as pa
 
-    def close(self) -> None:
-        """End the last stream, since a connection serves one result at a time."""
-        if self._open:
-            self._open.close()
+        relation = self.query(f"SELECT {', '.join(expressions)} FROM source WHERE {where}")
+        try:
+            for batch in self._streaming.enter_context(pa.RecordBatchReader.from_stream(relation)):
+                if len(batch):
+                    yield list(map(_as_numpy, batch.columns))
+        except OSError as error:
+            raise StreamError(error) from None
+
+    def collect(self, *columns: tuple[str, Callable[[Any], Any]], where: str = "true") -> list[NDArray[Any]]:
+        """Return whole columns, given each one's expression and what to apply to its batches."""
+        parts = [[np.empty(0, np.int32)] for _ in columns]
+        for arrays in self.stream(*(expression for expression, _ in columns), where=where):
+            for part, (_, convert), array in zip(parts, columns, arrays, strict=True):
+                part.append(convert(array))
+        return [np.concatenate(part) for part in parts]
+
+    def text(self, at: int) -> str:
+        """Return SQL for a column as text; a missing cell is ""."""
+        return f"coalesce(c{at}::VARCHAR, '')"
 
     def encoder(self, at: int) -> Encoder:
         return Encoder(self.is_integer(at) or self.is_fraction(at))
@@ -111,7 +139,7 @@ class Table:
         column, name = f"c{at}", self.names[at]
         if self.is_nested(at):
             raise TypeError(f"column {name!r} holds {self.types[at]}, but an id is a string or an integer")
-        if self.is_fraction(at):  # as a gap leaves a pandas column of integers
+        if self.is_fraction(at):  # pandas turns integers to floats if one is missing
             limit = {"FLOAT": 2**24, "DOUBLE": 2**53}.get(self.types[at], 10**37)
             fault = f"{literal(f'column {name!r} holds ')} || {column} || ', which is not an exact id'"
             column = f"""CASE WHEN {column} IS NULL OR isnan({column}) THEN NULL
@@ -123,7 +151,7 @@ class Table:
                     f"{self.where(at, rounded)}: a spreadsheet has rounded an id to {rounded}. "
                     "Export the column as text"
                 )
-            if all(re.fullmatch(r"-?\d+\.0", text) for text in sample):  # the same integers, written out
+            if all(re.fullmatch(r"-?\d+\.0", text) for text in sample):  # such floats, saved as text
                 column = rf"regexp_replace({column}, '^(-?\d+)\.0$', '\1')"
         return f"coalesce(({column})::VARCHAR, '')"
 
@@ -139,5 +167,5 @@ class Table:
 
     def first(self, at: int, condition: str) -> str:
         """Return the first cell of a column in a row that meets a condition."""
-        (text, offsets), *_ = next(self.stream(f"coalesce(c{at}::VARCHAR, '')", where=condition))
-        return str(text[: offsets[1]].tobytes().decode())
+        query = f"SELECT {self.text(at)} FROM source WHERE {condition} LIMIT 1"
+        return str(self.query(query).fetchall()[0][0])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from eges_c.data.names import fold
 from eges_c.tables.table import Table, literal
 
 SECOND = 1_000_000
@@ -30,8 +31,8 @@ class Clock(NamedTuple):
     scale: int = SECOND  # what one unit of such numbers becomes
 
 
-def read_clock(table: Table, at: int, date: int | None, spelling: str | None) -> Clock:
-    """Choose how to read column `at`. A time of day is joined to the column `date`."""
+def read_clock(table: Table, at: int, spelling: str | None) -> Clock:
+    """Choose how to read column `at`. A time of day is joined to a date column."""
     if spelling and "%" not in spelling and spelling not in (*_UNITS, *_ORDERS, "order"):
         known = ", ".join(map(repr, (*_UNITS, *_ORDERS, "order")))
         raise ValueError(
@@ -44,8 +45,9 @@ def read_clock(table: Table, at: int, date: int | None, spelling: str | None) ->
     if spelling and "%" in spelling:
         return Clock(f"epoch_us(try_strptime({text}, {literal(spelling)}))", True)
     sample = table.sample(column)
-    if date is not None and sample and re.match(r"\d\d?:\d\d", sample[0]):
-        text = f"c{date}::VARCHAR || ' ' || {text}"
+    dates = [other for other, name in enumerate(table.names) if fold(name).endswith("date") and other != at]
+    if dates and sample and re.match(r"\d\d?:\d\d", sample[0]):
+        text = f"c{dates[0]}::VARCHAR || ' ' || {text}"
     elif numbers := _mostly_numbers(table, at, sample):
         return _numeric(table, at, numbers, spelling)
     return Clock(_written(table, at, text, spelling), spelling != "order")
@@ -64,7 +66,7 @@ def _numeric(table: Table, at: int, numbers: list[float], spelling: str | None) 
         return Clock(f"TRY_CAST({number} * {_UNITS[spelling]} AS BIGINT)", True)
     values = np.array([value for value in numbers if math.isfinite(value)] or [0.0])
     if spelling != "order":
-        # Seconds since 1970 start like this only from 2030 on, and then seldom in every row.
+        # Dates such as 2024031514. As seconds since 1970 they would lie after 2030, which is unlikely.
         compact = r"(19[7-9]|20[0-9])\d(0[1-9]|1[0-2])([0-2]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?"
         if all(re.fullmatch(compact, f"{value:.0f}") for value in values):
             pattern = _COMPACT[len(f"{values[0]:.0f}")]
@@ -85,6 +87,10 @@ def _numeric(table: Table, at: int, numbers: list[float], spelling: str | None) 
 
 
 def _written(table: Table, at: int, text: str, spelling: str | None) -> str:
+    """Return SQL for ISO times, and for any known date followed by any known time of day.
+
+    DuckDB's cast reads only the former. Whole patterns are about twice as fast as parsing the parts apart.
+    """
     dates = list(_DATES)
     if order := spelling if spelling in _ORDERS else _day_or_month(table, at, text):
         dates[:0] = [_ORDERS[order].format(mark) + year for mark in "/.-" for year in ("%y", "%Y")]

@@ -14,7 +14,7 @@ from eges_c.data.vocabulary import Vocabulary
 from eges_c.report import samples, summary_html, write_report
 from eges_c.report.layout import nearest, place
 from eges_c.report.samples import Showcase
-from eges_c.report.titles import Titles
+from eges_c.tables.titles import Titles
 
 QUICK = {"vector_size": 16, "epochs": 10, "negative": 5, "sample": 0, "workers": 1}
 RNG = np.random.default_rng(0)

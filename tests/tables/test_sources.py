@@ -145,10 +145,11 @@ def test_files_that_hold_no_log(write, content, message):
         read_events(write(content))
 
 
-def test_duckdb_is_imported_late_and_needs_neither_pandas_nor_pyarrow(write):
-    code = """import sys; sys.modules.update(pandas=None, pyarrow=None)
+def test_duckdb_is_imported_late_and_reading_imports_no_pandas(write):
+    code = """import sys
 from eges_c.tables import events, items
-assert "duckdb" not in sys.modules
+assert not {"duckdb", "pyarrow"} & set(sys.modules)
 import polars
-assert len(events.read_events(sys.argv[1])) == len(items.read_items(polars.DataFrame({"a": [1, 2]}))) == 2"""
+assert len(events.read_events(sys.argv[1])) == len(items.read_items(polars.DataFrame({"a": [1, 2]}))) == 2
+assert "pandas" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code, write(CLEAN)], check=True)

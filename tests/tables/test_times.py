@@ -16,6 +16,9 @@ MOMENT = 1_710_511_200  # 2024-03-15 14:00 UTC
         "15.03.2024 14:00",
         "3/15/24 2:00 PM",
         "15 Mar 2024 14:00:00",
+        "15-Mar-24 09:00:00 -0500",
+        "15 March 2024T14:00:00.000",
+        '"Mar 15, 2024, 2:00 PM"',
         "20240315140000",
         "45366.583333",
         "1710511200",
@@ -41,7 +44,7 @@ def test_day_or_month_is_settled_by_a_late_row_or_by_the_option(write):
     assert next(iter(read_events(write(late), gap=None))) == ["b", "a"]
 
 
-@pytest.mark.parametrize("bad", ["soon", "01/02/24", "infinity", "2024-02-30"])
+@pytest.mark.parametrize("bad", ["soon", "01/02/24", "infinity", "2024-02-30", "15 Mar 2024 25:00"])
 def test_an_unreadable_time_names_its_line_or_is_counted(write, bad):
     path = write("user,item,time\n" + "u,a,2024-03-15\n" * 3 + f"\nu,b,{bad}\n")
     with pytest.raises(ValueError, match=f"line 6.*'{bad}'.*time_format"):

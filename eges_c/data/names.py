@@ -1,9 +1,9 @@
 """Find columns by the names that users give them, or by their usual ones."""
 
+import re
 from collections.abc import Sequence
 
-from eges_c.data.fields import fold
-
+ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # as pandas names its index
 # Folded names in tiers: a later tier counts only where no earlier one matches.
 _USUAL = {
     "item": (
@@ -36,6 +36,11 @@ _USUAL = {
 }
 
 
+def fold(name: object) -> str:
+    """Reduce a column's name to what is left without case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", str(name).casefold()) or str(name)
+
+
 def usual(*roles: str) -> frozenset[str]:
     return frozenset(name for role in roles for tier in _USUAL[role] for name in tier.split())
 
@@ -66,8 +71,17 @@ def named(names: Sequence[str], wanted: str, option: str) -> int:
     raise ValueError(f"{option}={wanted!r}, but {cause} that name. The columns are: {listing(names)}")
 
 
-def guessed(names: Sequence[str], role: str, taken: Sequence[int | None] = ()) -> int | None:
-    found = candidates(names, role, taken)
+def id_columns(names: Sequence[str], *also: str) -> list[int]:
+    """Return the columns that surely hold an item table's ids: "product" or "movie" is more often a title."""
+    folded = {at: fold(name) for at, name in enumerate(names) if not ROW_NUMBERS.fullmatch(name)}
+    sure = (*surest("item"), *also)
+    found = [at for at in candidates(names, "item") if folded[at] in sure]
+    first = [at for at in list(folded)[:1] if folded[at] in sure]
+    return first or found or [at for at in folded if folded[at] == "id"][:1]
+
+
+def only(names: Sequence[str], role: str, found: list[int]) -> int | None:
+    """Return the one candidate for a role, if there is any."""
     if len(found) > 1:
         either = " or ".join(repr(names[at]) for at in found)
         raise ValueError(

@@ -1,4 +1,4 @@
-"""Find the files behind a path, and tell their formats apart."""
+"""Find the files behind a path, and tell kinds of input apart."""
 
 import glob
 import gzip
@@ -10,7 +10,8 @@ from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
 
-_SUFFIXES = {"", ".csv", ".tsv", ".txt", ".gz", ".parquet", ".pq", ".json", ".jsonl", ".ndjson"}
+_TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".json", ".jsonl", ".ndjson"}
+DATA_SUFFIXES = {*_TABLE_SUFFIXES, ".txt", ".gz", ".pq"}
 _FOREIGN = {
     b"PK\x03\x04": "a zip archive or a spreadsheet",
     b"\xd0\xcf\x11\xe0": "a spreadsheet",
@@ -18,6 +19,23 @@ _FOREIGN = {
     b"\xfd7zXZ": "compressed with xz",
     b"ARROW1": "an Arrow file",
 }
+
+
+def is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def is_table(source: object) -> bool:
+    """Tell whether this is a pandas, polars or Arrow table."""
+    return hasattr(type(source), "columns")
+
+
+def named_as_text(path: str | os.PathLike[str]) -> bool:
+    return os.fspath(path).lower().endswith((".txt", ".txt.gz"))
+
+
+def named_as_table(path: Path) -> bool:
+    return Path(path.name.lower().removesuffix(".gz")).suffix in _TABLE_SUFFIXES
 
 
 def find_files(source: str) -> list[Path]:
@@ -42,7 +60,8 @@ def _inside(folder: Path) -> Iterator[Path]:
     for file in folder.rglob("*"):
         # Spark and its kin leave _SUCCESS, _temporary and .crc files beside the data.
         hidden = any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
-        if not hidden and not file.name.upper().startswith("README") and file.suffix.lower() in _SUFFIXES:
+        is_data = file.suffix.lower() in ("", *DATA_SUFFIXES)
+        if not hidden and not file.name.upper().startswith("README") and is_data:
             yield file
 
 

@@ -1,6 +1,0 @@
-from collections.abc import Generator
-from typing import Any
-
-class StreamError(Exception): ...
-
-def batches(capsule: object) -> Generator[list[Any]]: ...
