@@ -30,20 +30,29 @@ def popularity_bias(catalogue: Catalogue, warm: Mask, weights: Weights) -> Float
 
 def _regress(side: SideInfo, warm: Mask, targets: Doubles, weights: Weights) -> Doubles:
     """Fit the warm items' targets to their values by ridge regression, and predict for all items."""
-    from scipy import sparse
-    from scipy.sparse.linalg import LinearOperator, cg
-
-    if not len(side.codes):
-        return np.zeros(len(side))
     # A useful field counts for more, and a list of k values for as much as one value.
-    fields, strengths = side.field_of[side.codes], np.ones(len(side.fields))
+    owners, fields, strengths = side.held.owners, side.field_of[side.codes], np.ones(len(side.fields))
     strengths[: len(weights.field_logits)] = np.exp(weights.field_logits)
-    cells = side.held.owners.astype(np.int64) * len(side.fields) + fields
-    entries = strengths[fields] / np.sqrt(np.bincount(cells)[cells])
-    features = sparse.csr_array((entries, side.codes, side.offsets), (len(side), side.n_values))
-    known, scoring = features[warm], weights.settings.scoring
-    square = side.n_values, side.n_values
-    normal = LinearOperator(square, lambda x: known.T @ (known @ x) + scoring.ridge * x, dtype=float)
-    jacobi = sparse.diags_array(1 / (known.power(2).sum(axis=0) + scoring.ridge))
-    effects, _ = cg(normal, known.T @ targets, rtol=0, atol=1e-7, maxiter=scoring.solver_steps, M=jacobi)
-    return np.asarray(features @ effects)
+    cells = owners.astype(np.int64) * len(side.fields) + fields
+    features, scoring = strengths[fields] / np.sqrt(np.bincount(cells)[cells]), weights.settings.scoring
+
+    def by_item(effects: Doubles) -> Doubles:
+        return np.bincount(owners, features * effects[side.codes], len(side)).astype(float)
+
+    def by_value(errors: Doubles) -> Doubles:
+        return np.bincount(side.codes, features * (errors * warm)[owners], side.n_values).astype(float)
+
+    # Conjugate gradients, preconditioned by the diagonal. Importing SciPy's would add 0.2 s to each command.
+    diagonal = np.bincount(side.codes, features**2 * warm[owners], side.n_values) + scoring.ridge
+    wanted, effects = np.zeros(len(side)), np.zeros(side.n_values)
+    wanted[warm] = targets
+    residual, direction, previous = by_value(wanted), np.zeros(side.n_values), 1.0
+    for _ in range(scoring.solver_steps):
+        if (size := float(residual @ (residual / diagonal))) < 1e-12:
+            break
+        direction, previous = residual / diagonal + size / previous * direction, size
+        image = by_value(by_item(direction)) + scoring.ridge * direction
+        step = size / (direction @ image)
+        effects += step * direction
+        residual -= step * image
+    return by_item(effects)

@@ -10,7 +10,7 @@ import numpy as np
 from eges_c import defaults
 from eges_c._util.arrays import Floats
 from eges_c._util.checks import whole_number
-from eges_c._util.ragged import Ragged, offsets_of
+from eges_c._util.ragged import Ragged
 from eges_c.data.catalogue import Catalogue
 from eges_c.data.vocabulary import KEY_TYPES, Key, Keys, Ranking, Vocabulary, as_keys
 from eges_c.ranking.rules import allowed_rows
@@ -130,5 +130,5 @@ class Recommender(ABC):
 def _known(histories: list[list[Key]], items: Vocabulary) -> Ragged:
     """Return the rows of the ids that the model serves."""
     rows = items.rows(list(chain.from_iterable(histories)))
-    ragged, known = Ragged(offsets_of(list(map(len, histories))), rows), rows >= 0
-    return ragged if known.all() else ragged.keep(known)
+    ragged, known = Ragged(np.array([0, *map(len, histories)]).cumsum(), rows), rows >= 0
+    return ragged if np.count_nonzero(known) == len(rows) else ragged.keep(known)
