@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eges_c._native.tokens import mark_paired, tally
-from eges_c._util.arrays import Doubles, Mask, Offsets, Rows, pieces
+from eges_c._util.arrays import Doubles, Floats, Mask, Offsets, Rows, pieces
 from eges_c._util.ragged import are_offsets, runs
 from eges_c.data.vocabulary import Key, Vocabulary
 
@@ -89,10 +89,30 @@ class Corpus(ABC):
         return np.ascontiguousarray(keep, np.bool_)
 
 
-class Sequences(Corpus):
-    """Stored sequences: number i is `tokens[offsets[i]:offsets[i + 1]]`. The arrays may be memory-mapped."""
+class Owners(NamedTuple):
+    """Sequence i belongs to the user `ids[rows[i]]`, or to no known user where that row is -1."""
 
-    def __init__(self, vocabulary: Vocabulary, tokens: Rows, offsets: Offsets) -> None:
+    ids: Vocabulary
+    rows: Rows
+
+
+class Sequences(Corpus):
+    """Stored sequences: number i is `tokens[offsets[i]:offsets[i + 1]]`. The arrays may be memory-mapped.
+
+    A log may say more than plain lists do. What it does not say is None.
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        tokens: Rows,
+        offsets: Offsets,
+        *,
+        times: Offsets | None = None,
+        unordered: bool = False,
+        weights: Floats | None = None,
+        users: Owners | None = None,
+    ) -> None:
         if tokens.ndim != 1 or not are_offsets(offsets, len(offsets) - 1, len(tokens)):
             raise ValueError("offsets must rise from 0 to the number of tokens")
         if any(block.min() < 0 or block.max() >= len(vocabulary) for block in pieces(tokens, BLOCK)):
@@ -100,6 +120,10 @@ class Sequences(Corpus):
         self.vocabulary = vocabulary
         self.tokens: Rows = np.require(tokens, np.int32, "C")
         self.offsets: Offsets = np.require(offsets, np.int64, "C")
+        self.times = times  # each event's microseconds since 1970, which never fall within a sequence
+        self.unordered = unordered  # some events of a sequence share a time, and are then a set
+        self.weights = weights  # each event's, finite and not negative
+        self.users = users
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

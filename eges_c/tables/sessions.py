@@ -59,8 +59,7 @@ class Sessions(Sequences):
         times: Offsets | None,
         summary: LogSummary,
     ) -> None:
-        super().__init__(vocabulary, tokens, offsets)
-        self.times = times
+        super().__init__(vocabulary, tokens, offsets, times=times)
         self.summary = summary
 
     def summary_with(self, side_info: SideInfo) -> LogSummary:
