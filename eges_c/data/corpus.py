@@ -4,7 +4,6 @@ import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from eges_c._native.tokens import mark_paired, tally
 from eges_c._util.arrays import Doubles, Floats, Mask, Offsets, Rows, pieces
+from eges_c._util.lazy import lazy
 from eges_c._util.ragged import are_offsets, runs
 from eges_c.data.vocabulary import Key, Vocabulary
 
@@ -39,7 +39,7 @@ class Corpus(ABC):
     def n_tokens(self) -> int:
         """The tokens in an epoch."""
 
-    @cached_property
+    @property
     @abstractmethod
     def _tally(self) -> tuple[Doubles, Rows]:
         """The counts, and all rows in order of first appearance."""
@@ -139,7 +139,7 @@ class Sequences(Corpus):
     def n_tokens(self) -> int:
         return len(self.tokens)
 
-    @cached_property
+    @lazy
     def _tally(self) -> tuple[Doubles, Rows]:
         return count_rows([self.tokens], len(self.vocabulary))
 

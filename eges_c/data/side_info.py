@@ -2,13 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from eges_c._util.arrays import Mask, Offsets, Rows
+from eges_c._util.lazy import lazy
 from eges_c._util.ragged import Ragged, are_offsets, offsets_of, owners_of
 from eges_c.data.columns import FieldColumn, ItemTable, factorise, object_column
 from eges_c.data.fields import Cell, Field
@@ -55,11 +55,11 @@ class SideInfo:
         fields = (f"{f.name} ({len(v):,})" for f, v in zip(self.fields, self.values, strict=True))
         return f"<SideInfo of {len(self):,} items: {', '.join(fields) or 'no fields'}>"
 
-    @cached_property
+    @lazy
     def field_starts(self) -> Offsets:
         return offsets_of(list(map(len, self.values)))
 
-    @cached_property
+    @lazy
     def field_of(self) -> Rows:
         """The field of each code."""
         return owners_of(self.field_starts)

@@ -1,7 +1,6 @@
 """Distinct ids and their rows."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -10,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from eges_c._native.ids import IdIndex, PackedIds, pack_integers, pack_sequences
 from eges_c._util.arrays import Offsets, Rows, pieces, spans
+from eges_c._util.lazy import lazy
 from eges_c._util.ragged import are_offsets
 
 Key = int | str
@@ -45,7 +45,7 @@ class Vocabulary:
         rows = _find(index, keys, add=True)
         return Vocabulary.wrap(index.ids), rows
 
-    @cached_property
+    @lazy
     def _index(self) -> IdIndex:
         return IdIndex(self._ids)
 

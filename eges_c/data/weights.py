@@ -1,6 +1,5 @@
 """Everything that training learns, in one table of rows."""
 
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from eges_c._native import builds
 from eges_c._native.rows import mean_rows, randomise
 from eges_c._util.arrays import CACHE_LINE, Floats, Rows, aligned_zeros, round_up, spans
+from eges_c._util.lazy import lazy
 from eges_c._util.ragged import Ragged
 from eges_c._util.threads import run_jobs
 from eges_c.data.side_info import SideInfo
@@ -60,7 +60,7 @@ class Weights:
             weights._copy_rows(0, np.arange(len(table), dtype=np.int32), table, layout, weights.n_logits)
         return weights
 
-    @cached_property
+    @lazy
     def table(self) -> Floats:
         return aligned_zeros(self.n_bytes).view(np.float32).reshape(self.shape)
 

@@ -1,7 +1,6 @@
 """Weighted edges in CSR form, built a block at a time to keep memory near the result's size."""
 
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from eges_c._native.alias import build_alias
 from eges_c._native.walk import claim_places
 from eges_c._util.arrays import Doubles, Mask, Offsets, Rows
+from eges_c._util.lazy import lazy
 from eges_c._util.ragged import owners_of, runs
 
 Edges = tuple[Rows, Rows, Doubles | None]  # sources, targets, and weights unless all are 1
@@ -72,7 +72,7 @@ class Adjacency:
         self.targets.resize(size, refcheck=False)
         self.weights.resize(size, refcheck=False)
 
-    @cached_property
+    @lazy
     def choices(self) -> NDArray[Any]:
         """Each node's alias table, or nothing where all weights are equal."""
         if not len(self.weights) or self.weights.min() == self.weights.max():

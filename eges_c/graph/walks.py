@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Iterator
-from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +9,7 @@ from eges_c._native.tokens import mark_paired
 from eges_c._native.walk import walk
 from eges_c._util.arrays import Doubles, Mask, Rows
 from eges_c._util.checks import real_number, whole_number
+from eges_c._util.lazy import lazy
 from eges_c.data.corpus import LISTED, Chunk, Corpus, count_rows, digest
 from eges_c.data.vocabulary import Key, Vocabulary
 from eges_c.graph.adjacency import Adjacency
@@ -51,7 +51,7 @@ class Walks(Corpus):
     def __repr__(self) -> str:
         return f"<{len(self):,} walks of up to {self.walk_length} items, p={self.p:g}, q={self.q:g}>"
 
-    @cached_property
+    @lazy
     def _tally(self) -> tuple[Doubles, Rows]:
         # Whole rounds, so that every node is counted; a small epoch is counted exactly.
         n_nodes = len(self.vocabulary)

@@ -1,10 +1,9 @@
 """A trained model at one moment. A change makes a new one, so queries from other threads never see half."""
 
-from functools import cached_property
-
 import numpy as np
 
 from eges_c._util.arrays import Floats, Mask, Rows
+from eges_c._util.lazy import lazy
 from eges_c.data.catalogue import Catalogue
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Key, Keys, Vocabulary
@@ -40,12 +39,12 @@ class Snapshot:
         vectors[:, -1] += norms * _evidence(weights, catalogue.counts[:n_served], own >= 0)
         return cls(weights, catalogue, vectors, own >= 0)
 
-    @cached_property
+    @lazy
     def bias(self) -> Floats:
         warm = np.pad(self.warm, (0, len(self.catalogue) - len(self.warm)))
         return popularity_bias(self.catalogue, warm, self.weights)[: len(self.warm)]
 
-    @cached_property
+    @lazy
     def scorer(self) -> Scorer:
         weights, n_served = self.weights, len(self.warm)
         shared = weights, self.vectors, self.warm, self.bias, self.catalogue.traffic[:n_served]
@@ -61,7 +60,7 @@ class Snapshot:
         names = ["item", *(field.name for field in side.fields)]
         return dict.fromkeys(names, 0.0) | dict(zip(names, row, strict=False))
 
-    @cached_property
+    @lazy
     def _trained_codes(self) -> Rows:
         return self.catalogue.side.codes_in(self.weights.side)
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from eges_c._native import builds
 from eges_c._util.arrays import Doubles, Rows, round_up
+from eges_c._util.lazy import lazy
 from eges_c._util.threads import run_jobs
 from eges_c.data.corpus import Corpus
 from eges_c.data.weights import Weights
@@ -42,7 +43,7 @@ class Trainer:
         # At least 32 chunks an epoch, so that a small corpus is shuffled and shared among workers too.
         return int(max(min(by_work, max(corpus.n_tokens / 32, 1024)), shape.centres))
 
-    @cached_property
+    @lazy
     def _kernels(self) -> list[Any]:
         kernel = getattr(builds.load("eges_c._train"), type(self.weights.objective).__name__)
         return [kernel(self.weights, self.config) for _ in range(min(self.workers, self.n_chunks))]
