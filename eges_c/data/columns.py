@@ -1,7 +1,8 @@
 """Side information as it was given, column by column, before any field's rule is applied."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, count
 from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple
@@ -23,12 +24,18 @@ class FieldColumn(NamedTuple):
     rows: Rows | None = None  # None: one pick a row, in order
 
 
-class ItemTable(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ItemTable:
     """Row r of every column describes `items[owners[r]]`."""
 
     items: Vocabulary
     owners: Rows
     columns: list[FieldColumn]
+    options: dict[str, Any] = field(default_factory=dict)  # of `read_items`, to read the next table alike
+    queried: bool = False  # The query itself is never kept.
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter((self.items, self.owners, self.columns))
 
     def sample(self, column: FieldColumn) -> Rows:
         """Return a column's picks without those of repeated rows, which must not shift a quantile."""

@@ -9,6 +9,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BufferedIOBase
 from pathlib import Path
+from typing import Literal
+
+from eges_c.data import names
 
 _TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".json", ".jsonl", ".ndjson"}
 DATA_SUFFIXES = {*_TABLE_SUFFIXES, ".txt", ".gz", ".pq"}
@@ -34,8 +37,33 @@ def named_as_text(path: str | os.PathLike[str]) -> bool:
     return os.fspath(path).lower().endswith((".txt", ".txt.gz"))
 
 
-def named_as_table(path: Path) -> bool:
-    return Path(path.name.lower().removesuffix(".gz")).suffix in _TABLE_SUFFIXES
+def form_of(source: str | os.PathLike[str]) -> Literal["log", "sequences", "edges"]:
+    """Decide what a path holds, by its name and its header.
+
+    Text with neither sign of a table is "sequences", which `as_corpus` refuses if its lines form columns.
+    """
+    first, *others = find_files(os.fspath(source))
+    if format_of(first) != "CSV":
+        return "log"
+    with open_bytes(first) as file:
+        head = file.read(1 << 12).decode(errors="replace").replace("\0", "").strip().splitlines() or [""]
+    rows = [
+        set(map(names.fold, re.split("[,;|\t]", line))) for line in head if not line.startswith(("#", "%"))
+    ]
+    # Words between spaces are more likely ids, so only the first line counts, and only with two names.
+    words = set(map(names.fold, head[0].split()))
+    for row in [*(row for row in rows if len(row) > 1), words]:
+        if row & names.usual("source") and row & names.usual("target") and not row & names.usual("item"):
+            return "edges"
+        if len(row & names.usual("item", "user", "session", "time")) > (row is words):
+            return "log"
+    is_file = not others and first == Path(source).expanduser()
+    named_as_table = Path(first.name.lower().removesuffix(".gz")).suffix in _TABLE_SUFFIXES
+    delimited = any(
+        {line.count(mark) for line in head[:3]} == {head[0].count(mark) or -1} for mark in ",;|\t:"
+    )
+    spaced = named_as_text(first) or not (named_as_table or delimited)
+    return "sequences" if is_file and spaced else "log"
 
 
 def find_files(source: str) -> list[Path]:

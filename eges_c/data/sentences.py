@@ -13,7 +13,7 @@ from eges_c._native.ids import IdIndex, PackedIds, pack_sequences, pack_words
 from eges_c._util.arrays import Offsets, pieces
 from eges_c._util.spool import Spool
 from eges_c.data.corpus import Corpus, Sequences
-from eges_c.data.files import is_table, named_as_table, open_bytes
+from eges_c.data.files import form_of, is_table, open_bytes
 from eges_c.data.vocabulary import BLOCK, Key, Vocabulary, as_list, pack
 
 Sentences = Iterable[Iterable[Key]] | NDArray[Any] | str | os.PathLike[str]
@@ -29,7 +29,7 @@ def as_corpus(sentences: Sentences) -> Corpus:
     if isinstance(sentences, Corpus):
         return sentences
     if isinstance(sentences, str | os.PathLike):
-        return _encode(_text_blocks(Path(sentences).expanduser()))
+        return _sure_sequences(sentences)
     if isinstance(sentences, np.ndarray) and sentences.ndim == 2 and sentences.dtype.kind in "iu":
         if not np.ma.is_masked(sentences):
             return _encode(_array_blocks(np.asarray(sentences)))
@@ -42,6 +42,41 @@ def as_corpus(sentences: Sentences) -> Corpus:
     except TypeError as error:
         raise TypeError(f"{EXPECTED}, not {type(sentences).__name__}") from error
     return _encode(pack_sequences(sequences, _as_sequence))
+
+
+def read_sequences(path: str | os.PathLike[str]) -> Sequences:
+    """Read a file that is known to hold a sequence on each line."""
+    return _encode(_text_blocks(Path(path).expanduser()))
+
+
+def _sure_sequences(path: str | os.PathLike[str]) -> Sequences:
+    """Read a file of sequences, unless it could as well be a log or an edge list."""
+    if (form := form_of(path)) != "sequences":
+        doubt = "seems to hold edges" if form == "edges" else "seems to be a table"
+    elif len(corpus := read_sequences(path)) and str(corpus.vocabulary[0]).startswith(("#", "%")):
+        doubt = "starts with a comment, as an edge list does"
+    elif _forms_columns(corpus):
+        doubt = "has columns, as a log or an edge list does"
+    else:
+        return corpus
+    raise ValueError(
+        f"{path} {doubt}. Say what it holds, with --format log, edges or sequences\n"
+        "(in Python: read_events, ItemGraph.from_edges or LineSentence). A bare log needs header= too"
+    )
+
+
+def _forms_columns(corpus: Sequences) -> bool:
+    """Tell whether all lines are pairs, or are equally long with a place for values of another kind."""
+    lengths, n_ids = np.diff(corpus.offsets), len(corpus.vocabulary)
+    if len(lengths) < 5 or (width := int(lengths[0])) > 32 or (lengths != width).any():
+        return False
+    if width <= 2:
+        return n_ids > width
+    columns, repeated = corpus.tokens.reshape(-1, width).T, 1 - n_ids / len(corpus.tokens)
+    # In sequences, the ids that recur do so in every place. Times, ratings and users keep to their own.
+    counts = (np.bincount(column, minlength=n_ids) for column in columns)
+    shared = min((corpus.counts - own)[own > 0].sum() for own in counts) / columns[1:].size
+    return bool(n_ids > 2 * width and repeated > 0.1 and shared < repeated / (width + 1))
 
 
 def _encode(blocks: Blocks) -> Sequences:
@@ -106,11 +141,6 @@ def _not_text(path: Path, line: int) -> ValueError:
 
 def _read_text(path: Path) -> Iterator[str]:
     """Yield a file's text in pieces. Bytes that are not UTF-8 come as surrogates, to be placed by line."""
-    if named_as_table(path):
-        raise ValueError(
-            f"{path} is named like a table. {FOR_EVENTS}; if each line is a sequence of ids "
-            "separated by spaces or tabs, name the file .txt"
-        )
     with open_bytes(path) as raw, io.TextIOWrapper(raw, "utf-8", "surrogateescape") as file:  # type: ignore[type-var]
         while text := file.read(MAX_ID_CHARACTERS):
             yield text.replace("\ufeff", "")  # joined files have byte-order marks in the middle too

@@ -49,6 +49,7 @@ def read_items(
     delimiter: str | None = None,
     encoding: str = defaults.ENCODING,
     skip_bad_rows: bool = False,
+    query: str | None = None,
 ) -> SideInfo:
     """Read a table with one row an item.
 
@@ -62,6 +63,7 @@ def read_items(
         header: The column names of a text file that has none.
         delimiter, encoding: Those of a text file.
         skip_bad_rows: Leave out ragged rows and rows with no id, with a warning. They are otherwise an error.
+        query: A DuckDB SELECT over the table `source`, for a nested, long or otherwise unusual layout.
     """
     if not isinstance(separator, str) or not separator:
         raise ValueError(f"separator must be some text, such as '|', not {separator!r}")
@@ -72,7 +74,20 @@ def read_items(
     known = names.usual("item") | {"id", *map(fold, mentioned)}
     dialect = Dialect(known, names.as_names(header), delimiter, encoding, skip_bad_rows)
 
-    def finish(item_table: ItemTable, text_delimiter: str | None = None) -> SideInfo:
+    listed = {"fields": fields, "header": header, **rules}
+    options: dict[str, Any] = {
+        key: names.as_names(given) for key, given in listed.items() if given is not None
+    }
+    for key, given, default in (
+        ("separator", separator, defaults.SEPARATOR),
+        ("bins", int(bins), defaults.BINS),
+        ("delimiter", delimiter, None),
+        ("encoding", encoding, defaults.ENCODING),
+        ("skip_bad_rows", bool(skip_bad_rows), False),
+    ):
+        options |= {} if given == default else {key: given}
+
+    def finish(item_table: ItemTable, ids: str, text_delimiter: str | None = None) -> SideInfo:
         titles = [column.name for column in item_table.columns]
         chosen: dict[int, str] = {}
         for option, given in rules.items():
@@ -89,23 +104,27 @@ def read_items(
             columns.append(column._replace(cells=cells))
             picks = item_table.sample(column)
             built.append(_field(columns[-1], picks, chosen.get(at), rules, separator, bins))
-        item_table = item_table._replace(columns=columns)
+        item_table = replace(
+            item_table, columns=columns, options={"item": ids, **options}, queried=bool(query)
+        )
         return replace(SideInfo.build(item_table, built), raw=item_table)
 
-    if is_pandas(source):  # Its cells may be any Python objects, which DuckDB would turn into text.
+    if (
+        is_pandas(source) and query is None
+    ):  # Its cells may be any Python objects, which DuckDB would turn into text.
         frame = with_index(source)
         titles = list(map(str, frame.columns))
         at, kept = _find_columns(titles, item, fields)
         if skip_bad_rows:
             _report(int((unnamed := lacks_id(frame.iloc[:, at])).sum()), "the table")
             frame = frame[~unnamed]
-        return finish(from_pandas(frame, at, kept))
+        return finish(from_pandas(frame, at, kept), titles[at])
 
     def read(table: Table) -> SideInfo:
         at, kept = _find_columns(table.names, item, fields)
-        return finish(_item_table(table, at, kept, skip_bad_rows), table.delimiter)
+        return finish(_item_table(table, at, kept, skip_bad_rows), table.names[at], table.delimiter)
 
-    return read_table(source, dialect, read)
+    return read_table(source, dialect, read, query)
 
 
 def _field(

@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -15,6 +16,7 @@ from eges_c.data.columns import is_pandas, with_index
 from eges_c.data.files import find_files, format_of, is_gzip, is_path
 from eges_c.data.names import fold
 from eges_c.tables.delimited import MAX_LINE, Dialect, Layout, find_layout, find_line, tidy
+from eges_c.tables.query import run_query
 from eges_c.tables.table import StreamError, Table, literal
 
 if TYPE_CHECKING:
@@ -41,33 +43,44 @@ def connect(scratch: str) -> "DuckDBPyConnection":
     return connection
 
 
-def read_table(source: Any, dialect: Dialect, read: Callable[[Table], Result]) -> Result:
-    """Open `source` and pass it to `read`, which may be called again if a text file turns out untidy."""
+def read_table(
+    source: Any, dialect: Dialect, read: Callable[[Table], Result], query: str | None = None
+) -> Result:
+    """Open `source`, apply `query`, and pass the result to `read`. An untidy file makes it start again."""
     import duckdb
 
     label = os.fspath(source) if is_path(source) else "the table"
-    with tempfile.TemporaryDirectory(prefix="eges-") as scratch, connect(scratch) as connection:
-        try:
-            if not is_path(source):
-                return read(_open_memory(connection, label, source))
-            files = find_files(label)
-            kind, *others = formats = list(dict.fromkeys(map(format_of, files)))
-            if others:
-                raise ValueError(f"{label} mixes {' and '.join(formats)} files: choose some with a glob")
-            if kind != "CSV":
-                return read(_open_typed(connection, label, files, kind))
-            layouts = {file: find_layout(file, dialect) for file in files}
-            is_utf8 = codecs.lookup(dialect.encoding).name == "utf-8"
-            if is_utf8 and all(layout.regular for layout in layouts.values()):
-                with suppress(duckdb.Error, StreamError):  # `tidy` then mends the file, or names the line
-                    return read(_open_text(connection, label, layouts, dialect))
-            return read(_open_text(connection, label, layouts, dialect, Path(scratch)))
-        except (duckdb.Error, StreamError) as error:
-            raise ValueError(f"cannot read {label}: {str(error).splitlines()[0]:.400}") from None
-        except RuntimeError as error:
-            if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
-                raise KeyboardInterrupt from None
-            raise
+    files = find_files(label) if is_path(source) else []
+
+    def attempt(open_table: Callable[["DuckDBPyConnection", Path], Table]) -> Result:
+        with tempfile.TemporaryDirectory(prefix="eges-") as scratch, connect(scratch) as connection:
+            table = open_table(connection, Path(scratch))
+            if query is not None:
+                readable = [spell(str(file.absolute())) for file in files for spell in (str, glob.escape)]
+                result = _open_query(connection, label, run_query(table, query, readable, Path(scratch)))
+                table = replace(result, delimiter=table.delimiter, skipped=table.skipped)
+            return read(table)
+
+    try:
+        if not files:
+            return attempt(lambda connection, _: _open_memory(connection, label, source))
+        kind, *others = formats = list(dict.fromkeys(map(format_of, files)))
+        if others:
+            raise ValueError(f"{label} mixes {' and '.join(formats)} files: choose some with a glob")
+        if kind != "CSV":
+            return attempt(lambda connection, _: _open_typed(connection, label, files, kind))
+        layouts = {file: find_layout(file, dialect) for file in files}
+        is_utf8 = codecs.lookup(dialect.encoding).name == "utf-8"
+        if is_utf8 and all(layout.regular for layout in layouts.values()):
+            with suppress(duckdb.Error, StreamError):  # `tidy` then mends the file, or names the line
+                return attempt(lambda connection, _: _open_text(connection, label, layouts, dialect))
+        return attempt(lambda connection, scratch: _open_text(connection, label, layouts, dialect, scratch))
+    except (duckdb.Error, StreamError) as error:
+        raise ValueError(f"cannot read {label}: {str(error).splitlines()[0]:.400}") from None
+    except RuntimeError as error:
+        if isinstance(error.__cause__ or error.__context__, KeyboardInterrupt):
+            raise KeyboardInterrupt from None
+        raise
 
 
 def _open_memory(connection: "DuckDBPyConnection", label: str, source: Any) -> Table:
@@ -90,7 +103,7 @@ def _open_memory(connection: "DuckDBPyConnection", label: str, source: Any) -> T
 def _open_query(connection: "DuckDBPyConnection", label: str, query: str) -> Table:
     relation = connection.sql(f"FROM {query}")
     aliases = ", ".join(f"c{at}" for at in range(len(relation.columns)))
-    connection.execute(f"CREATE VIEW source AS FROM {query} AS t({aliases})")
+    connection.execute(f"CREATE OR REPLACE VIEW source AS FROM {query} AS t({aliases})")
     return Table(connection, label, relation.columns, list(map(str, relation.types)))
 
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 import pytest
 
 from eges_c._util import spool
-from eges_c.data.sentences import MAX_ID_CHARACTERS, as_corpus
+from eges_c.data.files import form_of
+from eges_c.data.sentences import MAX_ID_CHARACTERS, as_corpus, read_sequences
 
 LISTS = [["007", "7", "NA"], ["鞋", "7"]]
 
@@ -56,17 +57,41 @@ def test_bad_files_name_the_cause(name, data, cause, tmp_path):
         as_corpus(tmp_path / name)
 
 
+@pytest.mark.parametrize(
+    ("top", "line", "form"),
+    [
+        ("", "{user} {item}", "sequences"),
+        ("", "{user},{item},{time}", "sequences"),
+        ("", "{user}\t{item}\t4\t{time}", "sequences"),
+        ("", "{user} {item} 0.5", "sequences"),
+        ("% a graph\n", "{user} {item}", "sequences"),
+        ("Clicks\nUser ID\tsku\n", "{user}\t{item}", "log"),
+        ("user item\n", "{user} {item}", "log"),
+        ("src,dst\n", "{user},{item}", "edges"),
+    ],
+)
+def test_a_table_named_txt_is_not_taken_for_sequences(top, line, form, tmp_path):
+    path = tmp_path / "a.txt"
+    path.write_text(top + "\n".join(line.format(user=n % 7, item=n % 11, time=900 + n) for n in range(50)))
+    assert form_of(path) == form
+    with pytest.raises(ValueError, match="--format log, edges or sequences"):
+        as_corpus(path)
+    assert len(read_sequences(path)) == 50 + top.count("\n")
+
+
 def test_random_files_are_read_as_python_would_or_refused(tmp_path, monkeypatch):
     monkeypatch.setattr("eges_c.data.sentences.MAX_ID_CHARACTERS", 16)
-    rng, path = random.Random(0), tmp_path / "ids"
+    rng, path = random.Random(0), tmp_path / "ids.txt"
     pieces = [b"a", b"07", b" ", b"\t", b"\n", b"\r", "鞋".encode(), b"\xff", b"\0"]
     for _ in range(200):
         path.write_bytes(data := b"".join(rng.choices(pieces, [50] * 7 + [1, 1], k=rng.randrange(99))))
         if b"\xff" in data or b"\0" in data or any(len(word.decode()) > 16 for word in data.split()):
             with pytest.raises(ValueError, match="line"):
-                as_corpus(path)
+                read_sequences(path)
         else:
-            assert list(as_corpus(path)) == list(filter(None, map(str.split, data.decode().splitlines())))
+            assert list(read_sequences(path)) == list(
+                filter(None, map(str.split, data.decode().splitlines()))
+            )
 
 
 @pytest.mark.parametrize(
