@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import planted
 import pytest
 
 from eges_c import EGES, DivergenceError, ModelFileError
-from eges_c._util import memory, storage
+from eges_c._util import storage
 from eges_c.training import trainer
 
 SESSIONS = planted.sessions()
@@ -235,12 +236,10 @@ def test_a_workers_error_reaches_the_caller_and_leaves_the_model_whole(model, mo
     assert np.array_equal(model.wv.vectors, before)
 
 
-def test_a_run_that_cannot_fit_is_refused_with_the_figures(tmp_path, monkeypatch):
+def test_a_run_that_cannot_fit_is_refused_with_the_figures(monkeypatch):
     with pytest.raises(MemoryError, match=r"[\d,.]+ GB for the weights.*GB are free"):
         EGES(SESSIONS, vector_size=10**10).train()
-    (tmp_path / "memory.max").write_text("1000000\n")
-    (tmp_path / "memory.stat").write_text("anon 999000\n")
-    monkeypatch.setattr(memory, "CGROUP", tmp_path)
+    monkeypatch.setattr("proclimits.get_memory_budget", lambda: SimpleNamespace(limit=1_000_000))
     with pytest.raises(MemoryError):
         EGES(SESSIONS).train()
 

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-CGROUP = Path("/sys/fs/cgroup")
-
 
 def require_memory(needs: dict[str, int]) -> None:
     """`needs` gives the bytes that each part of a run is about to take."""
@@ -22,14 +20,17 @@ def require_memory(needs: dict[str, int]) -> None:
 
 
 def _headrooms() -> Iterator[int]:
+    import proclimits  # here, so that queries do not wait for it
+
     yield os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     with suppress(OSError, KeyError):  # Linux alone has these files
-        machine = _figures(Path("/proc/meminfo"))
+        machine, process = _figures(Path("/proc/meminfo")), _figures(Path("/proc/self/status"))
         yield 1024 * (machine["MemAvailable"] + machine["SwapFree"])
         if (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
-            yield limit - 1024 * _figures(Path("/proc/self/status"))["VmSize"]
-    with suppress(OSError, KeyError, ValueError):  # a container's limit, which reads "max" if there is none
-        yield int((CGROUP / "memory.max").read_text()) - _figures(CGROUP / "memory.stat")["anon"]
+            yield limit - 1024 * process["VmSize"]
+        if budget := proclimits.get_memory_budget():
+            # `budget.available` counts recently read files as used, and would refuse runs that fit.
+            yield budget.limit - 1024 * process.get("RssAnon", 0)
 
 
 def _figures(path: Path) -> dict[str, int]:

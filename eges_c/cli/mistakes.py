@@ -16,6 +16,7 @@ _NAME = re.compile(
     re.VERBOSE,
 )
 _RULE = re.compile(r" (must|needs|\()")  # as in "window must be at least 1"
+_NO_THREAD = re.compile("can't start new thread|Resource temporarily unavailable|launch worker thread")
 
 
 class MistakeError(click.ClickException):
@@ -31,6 +32,19 @@ def explained(flags: Mapping[str, str]) -> Iterator[None]:
         raise
     except (ValueError, TypeError, KeyError, OSError, MemoryError, ImportError, DivergenceError) as error:
         raise MistakeError(_message(error, flags)) from error
+    except Exception as error:
+        if not (message := _shortage(error)):
+            raise
+        raise MistakeError(message) from error
+
+
+def _shortage(error: Exception) -> str | None:
+    """Name what the machine ran out of. Python, DuckDB and Arrow have no type for a thread that fails."""
+    if type(error).__name__ == "OutOfMemoryException":  # DuckDB's, which is too slow to import for this
+        return "out of memory while reading: free some, or read fewer files at once"
+    if _NO_THREAD.search(str(error)):
+        return "the system allows no more threads: raise its limit on processes or memory"
+    return None
 
 
 def _message(error: Exception, flags: Mapping[str, str]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from eges_c import defaults
 from eges_c._util.arrays import Floats
-from eges_c._util.checks import whole_number
+from eges_c._util.checks import whole_number, worker_count
 from eges_c._util.ragged import Ragged
 from eges_c.data.catalogue import Catalogue
 from eges_c.data.vocabulary import KEY_TYPES, Key, Keys, Ranking, Vocabulary, as_keys
@@ -28,7 +28,15 @@ class Recommender(ABC):
 
     settings: Settings
     losses: list[float]
-    workers: int
+    _workers: int | None  # None stands for every core, which a small query never needs to count
+
+    @property
+    def workers(self) -> int:
+        return worker_count(self._workers)
+
+    @workers.setter
+    def workers(self, workers: int | None) -> None:
+        self._workers = None if workers is None else worker_count(workers)
 
     @property
     @abstractmethod
@@ -102,7 +110,7 @@ class Recommender(ABC):
         topn = min(whole_number("topn", topn, 0), len(items if allowed is None else allowed))
         while batch := list(map(as_keys, islice(pending, BATCH))):
             rows, scores = snapshot.scorer.top(
-                _known(batch, items), topn, allowed, exclude_seen, self.workers
+                _known(batch, items), topn, allowed, exclude_seen, self._workers
             )
             listed = rows >= 0
             pairs = zip(items.keys(rows[listed]), scores[listed].tolist(), strict=True)

@@ -48,7 +48,7 @@ class Scorer:
         return unit(vectors) if self.index.normalize else vectors
 
     def top(
-        self, histories: Ragged, k: int, allowed: Rows | None, exclude_seen: bool, workers: int
+        self, histories: Ragged, k: int, allowed: Rows | None, exclude_seen: bool, workers: int | None
     ) -> tuple[Rows, Floats]:
         """Return the best rows and their scores, [histories, k]. A short list ends in -1."""
         kinds = np.minimum(
