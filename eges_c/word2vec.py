@@ -1,9 +1,11 @@
 """gensim's `Word2Vec`, over the engine's "dot" objective. docs/gensim.md lists the differences."""
 
 import math
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +13,9 @@ import numpy as np
 from eges_c._util import storage
 from eges_c._util.arrays import Doubles, Floats, Rows
 from eges_c._util.atomic import PathLike
-from eges_c._util.checks import worker_count
+from eges_c._util.checks import real_number, worker_count
 from eges_c._util.memory import require_memory
-from eges_c.data.corpus import Corpus, rank_rows
+from eges_c.data.corpus import Corpus, rank_rows, survival
 from eges_c.data.line_sentence import LineSentence as LineSentence
 from eges_c.data.sentences import Sentences, as_corpus
 from eges_c.data.side_info import SideInfo
@@ -23,6 +25,7 @@ from eges_c.errors import DivergenceError, NothingToLearnError
 from eges_c.settings import Settings
 from eges_c.training.checkpoint import Position
 from eges_c.training.epochs import checked_callbacks, notify, run_epochs
+from eges_c.training.locked_rows import with_locks
 from eges_c.training.trainer import Trainer
 from eges_c.training.word_choice import RULE_DISCARD, TrimRule, apply_rules, choose_words, effective_min_count
 from eges_c.vectors.keyed_vectors import KeyedVectors
@@ -38,6 +41,7 @@ SAVED = (
     *ENGINE_SETTINGS,
     *("sg", "cbow_mean", "workers", "sorted_vocab", "max_final_vocab", "compute_loss", "comment"),
     *("corpus_count", "corpus_total_words", "effective_min_count", "train_count", "running_training_loss"),
+    *("batch_words", "total_train_time"),
 )
 # argument: (the one value that is accepted, what to do instead)
 UNSUPPORTED: dict[str, tuple[Any, str]] = {
@@ -45,7 +49,6 @@ UNSUPPORTED: dict[str, tuple[Any, str]] = {
     "max_vocab_size": (None, "counting is exact and compact; limit the result with max_final_vocab"),
     "hashfxn": (hash, "seed and workers=1 make a run repeatable"),
     "null_word": (0, "add a padding vector after training, with wv.add_vector"),
-    "batch_words": (10_000, "leave it out, as the engine sizes its own batches"),
     "word_count": (0, "set the learning rate with start_alpha and end_alpha"),
 }
 
@@ -102,25 +105,20 @@ class Word2Vec:
         max_final_vocab: int | None = None,
         shrink_windows: bool = True,
     ) -> None:
-        _refuse(
-            hs=hs,
-            max_vocab_size=max_vocab_size,
-            hashfxn=hashfxn,
-            null_word=null_word,
-            batch_words=batch_words,
-        )
+        _refuse(hs=hs, max_vocab_size=max_vocab_size, hashfxn=hashfxn, null_word=null_word)
         self.vector_size, self.window, self.shrink_windows = vector_size, window, shrink_windows
         self.sg, self.cbow_mean, self.negative, self.ns_exponent = sg, cbow_mean, negative, ns_exponent
         self.alpha, self.min_alpha, self.epochs, self.sample = alpha, min_alpha, epochs, sample
         self.min_count, self.max_final_vocab, self.sorted_vocab = min_count, max_final_vocab, sorted_vocab
         self.seed, self.workers, self.compute_loss, self.comment = seed, workers, compute_loss, comment
+        self.batch_words, self.total_train_time = batch_words, 0.0
         self._settings()
         worker_count(workers)
         self._callbacks = checked_callbacks(callbacks)
         self.corpus_count = self.corpus_total_words = self.train_count = 0
         self.effective_min_count, self.running_training_loss = min_count, 0.0
         self.wv = KeyedVectors(vector_size)
-        self.syn1neg: Floats = np.zeros((0, vector_size), np.float32)  # the context vectors
+        self.syn1neg = np.zeros((0, vector_size), np.float32)
         self.raw_vocab: dict[Key, int] = {}
         self.unpaired: list[Key] = []
         vars(self)["load"] = _load_on_instance
@@ -138,10 +136,28 @@ class Word2Vec:
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_callbacks": [], "_trim_rule": None, "_consumed": None}
 
+    @property
+    def syn1neg(self) -> Floats:
+        """The context vectors, in the order of `wv`."""
+        if (former := self.wv.former_rows) is not None:
+            missing = max(len(former) - len(self._contexts), 0)
+            self.syn1neg = np.pad(self._contexts, ((0, missing), (0, 0)))[former]
+        return self._contexts
+
+    @syn1neg.setter
+    def syn1neg(self, contexts: Floats) -> None:
+        self._contexts, self.wv.former_rows = contexts, None
+
+    @property
+    def layer1_size(self) -> int:
+        return self.vector_size
+
     def _settings(self, **changes: Any) -> Settings:
         """Check the attributes, which a script may change between calls."""
         cbow = None if self.sg else "mean" if self.cbow_mean else "sum"
         values = {name: getattr(self, name) for name in ENGINE_SETTINGS} | changes
+        # Scripts lower alpha and leave min_alpha at its default.
+        values["min_alpha"] = min(real_number(name, values[name]) for name in ("min_alpha", "alpha"))
         return Settings(**values, objective="dot", cbow=cbow)
 
     def _corpus(self, sentences: Sentences | None, corpus_file: PathLike | None) -> Corpus:
@@ -248,10 +264,6 @@ class Word2Vec:
             raise ValueError(
                 "train needs epochs=model.epochs and total_examples=model.corpus_count, or the like"
             )
-        if np.any(getattr(self.wv, "vectors_lockf", 1) != 1):
-            raise ValueError(
-                "wv.vectors_lockf is not supported: every vector trains. Freeze vectors with gensim"
-            )
         listeners = self._callbacks if callbacks is None else checked_callbacks(callbacks)
         rates = {"alpha": start_alpha, "min_alpha": end_alpha}
         settings = self._settings(
@@ -260,16 +272,18 @@ class Word2Vec:
         settings = replace(settings, seed=settings.seed + (self.train_count << 32))  # new draws for each call
         corpus, wv = self._corpus(corpus_iterable, corpus_file), self.wv
         rows = wv.vocabulary.rows(corpus.vocabulary)
-        if not corpus.paired(rows >= 0).any():
-            raise NothingToLearnError("no sentence holds two different words of the vocabulary")
-        frequencies = wv.attribute("count").astype(float)
-        trainer = Trainer(
-            corpus, _weights(wv.vocabulary, settings), worker_count(self.workers), frequencies, rows
-        )
         self.compute_loss = self.compute_loss if compute_loss is None else compute_loss
-        self._run(trainer, listeners)
+        started, frequencies = time.perf_counter(), wv.attribute("count").astype(float)
+        try:
+            if not corpus.paired(rows >= 0).any():
+                raise NothingToLearnError("no sentence holds two different words of the vocabulary")
+            weights = _weights(wv.vocabulary, settings)
+            self._run(Trainer(corpus, weights, worker_count(self.workers), frequencies, rows), listeners)
+        except NothingToLearnError as error:  # gensim runs on, and its first example relies on that
+            warnings.warn(f"nothing was trained: {error}", stacklevel=2)
         self.train_count += 1
-        kept = rows >= 0 if trainer.config.keep is None else trainer.config.keep
+        self.total_train_time += time.perf_counter() - started
+        kept = np.append(survival(frequencies, settings.sample), 0)[rows]
         return round(epochs * (corpus.counts * kept).sum()), epochs * corpus.n_tokens
 
     def _run(self, trainer: Trainer, listeners: list[Any]) -> None:
@@ -283,7 +297,7 @@ class Word2Vec:
         weights.own_rows[:], weights.contexts[: len(self.syn1neg)] = before
         self.wv.vectors, self.syn1neg = weights.own_rows, weights.contexts  # callbacks see the live rows
         try:
-            run_epochs(trainer, on_event)
+            run_epochs(trainer, on_event, backend=partial(with_locks, self.wv.lock_factors()))
         except DivergenceError:
             self.wv.vectors, self.syn1neg = before
             raise
@@ -321,6 +335,6 @@ class Word2Vec:
         """Read a file that `save` wrote; with `mmap="r"`, map it instead. Either way it can train on."""
         _, meta, arrays = storage.read(fname, KIND, maps_file(mmap))
         model = cls()
-        vars(model).update({name: meta[name] for name in SAVED})
+        vars(model).update({name: meta[name] for name in SAVED if name in meta})
         model.wv, model.syn1neg = KeyedVectors.from_arrays(storage.section("wv", arrays)), arrays["contexts"]
         return model

@@ -77,11 +77,64 @@ def test_keeps_the_words_that_gensim_keeps(options):
         assert getattr(ours, name) == getattr(theirs, name)
 
 
-def test_a_word_seen_only_alone_gets_no_vector():
+def test_a_word_seen_only_alone_is_kept_and_listed():
     model = quick([*SMALL, ["lonely"], ["lonely", "lonely"]])
-    assert ("lonely" in model.wv, model.unpaired) == (False, ["lonely"])
-    model.build_vocab([["x"], ["y"]])
-    assert model.wv.index_to_key == ["x", "y"]
+    assert (counts(model)["lonely"], model.unpaired) == (3, ["lonely"])
+
+
+@pytest.mark.parametrize("text", [[["hello", "world"]], [["a"], ["b"]], []])
+def test_text_with_nothing_to_learn_warns_and_changes_nothing(text):
+    model = quick(SMALL)
+    with pytest.warns(UserWarning, match="nothing was trained"):
+        assert again(model, text, epochs=1)[1] == sum(map(len, text))
+    assert_array_equal(model.wv.vectors, quick(SMALL).wv.vectors)
+
+
+def test_small_batches_and_a_tiny_rate_train(tmp_path):
+    model = quick(batch_words=4, alpha=1e-6)
+    model.save(tmp_path / "model")
+    assert Word2Vec.load(tmp_path / "model").total_train_time == model.total_train_time > 0
+    assert model.syn1neg.any()
+
+
+def test_each_call_draws_other_negatives():
+    # Only negatives give a context vector to the words that the text lacks.
+    model, drawn = quick(None, sg=1, shrink_windows=False), []
+    model.build_vocab_from_freq(dict.fromkeys(range(5000), 1))
+    for _ in range(2):
+        model.syn1neg[:] = 0
+        again(model, [[0, 1]] * 20, epochs=1)
+        drawn.append(set(np.flatnonzero(model.syn1neg.any(1))))
+    assert len(drawn[0] & drawn[1]) < len(drawn[0]) / 2
+
+
+@pytest.mark.parametrize("lockf", [0, 1])
+def test_vectors_from_a_file_train_on_only_if_unlocked(tmp_path, lockf):
+    (tmp_path / "v.txt").write_text(f"2 20\nw1{' 0.25' * 20}\nabsent{' 1' * 20}\n")
+    model = quick(None, sg=1, workers=2)
+    model.build_vocab(SENTENCES)
+    model.wv.intersect_word2vec_format(tmp_path / "v.txt", lockf=lockf)
+    assert "absent" not in model.wv and (model.wv["w1"] == 0.25).all()
+    model.save(tmp_path / "model")
+    again(model := Word2Vec.load(tmp_path / "model"))
+    assert (model.wv["w1"] == 0.25).all() == (not lockf)
+    assert model.wv.most_similar("w2")[0][0].endswith("2")
+
+
+def test_sorting_moves_the_vectors_and_the_contexts_with_their_words():
+    model = quick(sorted_vocab=0)
+    before = counts(model), model.wv["w1"].tolist(), dict(model.predict_output_word(["w1"]))
+    for _ in range(2):
+        model.wv.sort_by_descending_frequency()
+    assert list(counts(model).values()) == sorted(before[0].values(), reverse=True)
+    assert (counts(model), model.wv["w1"].tolist()) == before[:2]
+    assert dict(model.predict_output_word(["w1"])) == pytest.approx(before[2])
+
+
+def test_a_file_that_gensim_saved_gets_a_hint(tmp_path):
+    gensim.models.Word2Vec(SMALL, min_count=1).save(str(tmp_path / "model"))
+    with pytest.raises(ValueError, match=r"gensim saved.*save_word2vec_format"):
+        Word2Vec.load(tmp_path / "model")
 
 
 def test_vocabulary_from_counts_or_from_another_model():
@@ -141,24 +194,16 @@ def test_a_run_that_diverges_leaves_the_model_as_it_was():
     assert_array_equal(model.wv.vectors, quick(sg=1).wv.vectors)
 
 
-def locked():
-    model = quick()
-    model.wv.vectors_lockf = np.zeros(1)
-    again(model)
-
-
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
         (lambda: quick(hs=1), ValueError, "negative sampling"),
         (lambda: quick(max_vocab_size=9), ValueError, "max_final_vocab"),
         (lambda: quick(negative=0), ValueError, "negative"),
-        (locked, ValueError, "vectors_lockf"),
         (lambda: quick(["flat", "list"]), TypeError, "sequences of ids"),
         (lambda: quick(corpus_file="both"), TypeError, "either"),
         (lambda: quick([]), RuntimeError, "no vocabulary"),
         (lambda: quick(SMALL, min_count=99), ValueError, "min_count"),
-        (lambda: quick([["a"], ["b"]]), ValueError, "two different words"),
         (lambda: quick(None).build_vocab(SMALL, update=True), RuntimeError, "without it first"),
         (lambda: quick().train(SENTENCES), ValueError, "epochs"),
         (lambda: quick(None).load("path"), AttributeError, "Word2Vec.load"),

@@ -3,19 +3,18 @@
 import json
 import math
 import os
-import zlib
 from collections.abc import Iterator, Mapping
 from io import BufferedReader
-from mmap import ACCESS_READ
-from mmap import mmap as map_file
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from zlib_ng.zlib_ng import crc32
 
 from eges_c._util.arrays import aligned_zeros, pieces
 from eges_c._util.atomic import PathLike, replacing
+from eges_c._util.checksums import BLOCK_BYTES, Extent, MappedFile, require_intact, verify
 from eges_c.errors import ModelFileError
 
 Arrays = dict[str, NDArray[Any]]
@@ -25,8 +24,6 @@ VERSION = 2
 ALIGNMENT = 64
 PADDING = "__padding__/"  # safetensors allows no gaps, so they are arrays too
 MAX_HEADER_BYTES = 1 << 24
-LARGE_TABLE_BYTES = 1 << 20
-BLOCK_BYTES = 1 << 18
 DTYPES: dict[str, np.dtype[Any]] = {
     "BOOL": np.dtype("?"),
     **{f"{kind.upper()}{8 * size}": np.dtype(f"<{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)},
@@ -77,10 +74,11 @@ def write(path: PathLike, kind: str, meta: Mapping[str, Any], arrays: Mapping[st
         file.seek(header_size)
         for name, array in padded.items():
             for block in _copied_blocks(np.atleast_1d(array)):
-                checksums[name] = zlib.crc32(block, checksums[name])
+                checksums[name] = crc32(block, checksums[name])
                 file.write(block)
         file.seek(0)
         file.write(_header(about, padded, checksums))
+        require_intact(*arrays.values())  # or damage would get fresh checksums
 
 
 def _copied_blocks(array: NDArray[Any]) -> Iterator[bytes]:
@@ -103,17 +101,15 @@ def _header(about: dict[str, str], arrays: Arrays, checksums: dict[str, int]) ->
 
 
 def _header_checksum(header: dict[str, Any]) -> str:
-    return f"{zlib.crc32(json.dumps(header, sort_keys=True, separators=(',', ':')).encode()):08x}"
+    return f"{crc32(json.dumps(header, sort_keys=True, separators=(',', ':')).encode()):08x}"
 
 
 def read(path: PathLike, kind: str, mmap: bool = False) -> Stored:
-    """Mapped arrays are read-only, and large float tables go unchecked."""
+    """Check every byte, whether it is read or mapped. Mapped arrays are read-only."""
     with Path(path).expanduser().open("rb") as file:
         try:
             version, meta, entries = _read_header(file, kind)
-            body = file.tell()
-            mapped = memoryview(map_file(file.fileno(), 0, access=ACCESS_READ))[body:] if mmap else None
-            arrays = {entry.name: _read_array(file, mapped, entry) for entry in entries}
+            arrays = _read_arrays(path, file, entries, mmap)
         except ModelFileError as error:
             raise ModelFileError(f"{path} {error}") from None
         except (ValueError, TypeError, LookupError, AttributeError, OverflowError, RecursionError) as error:
@@ -126,6 +122,11 @@ def _read_header(file: BufferedReader, kind: str) -> tuple[int, dict[str, Any], 
     opening = file.read(9)
     size = int.from_bytes(opening[:8], "little")
     if len(opening) == 9 and not (opening.endswith(b"{") and 0 < size <= MAX_HEADER_BYTES):
+        if opening.startswith(b"\x80") and b"gensim" in opening + file.read(100):
+            raise ModelFileError(
+                "is a pickle that gensim saved. Load it with gensim, write its vectors with "
+                "save_word2vec_format, and read those with KeyedVectors.load_word2vec_format"
+            )
         raise ModelFileError(f"is not a file that {FORMAT} saved, or its start is damaged")
     if file_size < 8 + max(size, 1):
         raise ModelFileError(f"is cut short: it has only {file_size:,} bytes")
@@ -162,18 +163,16 @@ def _entries(header: dict[str, Any]) -> list[_Entry]:
     return entries
 
 
-def _read_array(file: BufferedReader, mapped: memoryview | None, entry: _Entry) -> NDArray[Any]:
-    size = entry.stop - entry.start
-    data = aligned_zeros(size).data if mapped is None else mapped[entry.start : entry.stop]
-    array = np.frombuffer(data, entry.dtype).reshape(entry.shape)
-    if mapped is not None and entry.dtype.kind == "f" and array.ndim > 1 and size >= LARGE_TABLE_BYTES:
-        return array
-    checksum = 0
-    for start in range(0, size, BLOCK_BYTES):
-        block = data[start : start + BLOCK_BYTES]
-        if mapped is None:
-            file.readinto(block)
-        checksum = zlib.crc32(block, checksum)
-    if f"{checksum:08x}" != entry.checksum:
-        raise ModelFileError(f"is damaged: {entry.name} fails its checksum")
-    return array
+def _read_arrays(path: PathLike, file: BufferedReader, entries: list[_Entry], mmap: bool) -> Arrays:
+    body = file.tell()
+    extents = [Extent(e.name, body + e.start, e.stop - e.start, int(e.checksum, 16)) for e in entries]
+    if mmap:
+        mapped = memoryview(MappedFile(path, file.fileno(), extents))[body:]
+        buffers = [mapped[entry.start : entry.stop] for entry in entries]
+    else:
+        buffers = [aligned_zeros(extent.size).data for extent in extents]
+        verify(file.fileno(), [e._replace(buffer=data) for e, data in zip(extents, buffers, strict=True)])
+    return {
+        entry.name: np.frombuffer(data, entry.dtype).reshape(entry.shape)
+        for entry, data in zip(entries, buffers, strict=True)
+    }

@@ -77,7 +77,7 @@ def output_option(metavar: str, help: str) -> Callable[[Function], Function]:
 model_argument = click.argument("model_file", metavar="MODEL", type=PATH)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 mmap_option = click.option(
-    "--mmap", is_flag=True, help="Map the model: faster and smaller, but its large tables go unchecked."
+    "--mmap", is_flag=True, help="Map the model, which takes less memory than reading it."
 )
 titles_option = click.option("--titles", type=PATH, metavar="FILE", help="A table of ids and readable names.")
 

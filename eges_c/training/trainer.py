@@ -60,7 +60,7 @@ class Trainer:
         chunk = self.corpus.chunk(int(order[place]), self.chunk_size, len(config.by_distance) - 1, epoch)
         # Negatives follow one long sequence, of which each step takes its own stretch.
         draws = round_up(self.chunk_size, config.shape.centres) // config.shape.centres * config.shape.pool
-        first_draw = ((self.settings.seed << 40) + step * draws) % 2**64
+        first_draw = (_first_draw(self.settings.seed) + step * draws) % 2**64
         rates = self._rate(step), self._rate(step + 1)
         loss, mass = kernel.train(chunk, *rates, int(seeds[place]), first_draw)
         # A pair that knows nothing loses under 1 for itself and for each negative.
@@ -71,6 +71,11 @@ class Trainer:
     def _rate(self, step: int) -> float:
         first, last = self.settings.rates
         return first + (last - first) * step / self.n_steps
+
+
+def _first_draw(seed: int) -> int:
+    """Start each seed far from the others. The shift loses all but 24 bits, so the rest are mixed back in."""
+    return (seed << 40) + (seed >> 24) * 0xD1B54A32D192ED03
 
 
 @lru_cache(maxsize=2)

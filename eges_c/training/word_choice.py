@@ -32,9 +32,6 @@ def apply_rules(words: Vocabulary, counts: Doubles, min_count: int, trim_rule: T
 
 
 def choose_words(corpus: Corpus, rules: Rows, known: Mask) -> tuple[Mask, Mask]:
-    """Mark the words to keep, and those that are left out only because they never meet another word."""
+    """Mark the words to keep, and the new ones among them that never meet another word."""
     keep = (rules != RULE_DISCARD) | known
-    paired = corpus.paired(keep)
-    # Where no word has company, this is a list of words, and the text to train on is yet to come.
-    alone = (rules == RULE_DEFAULT) & ~paired & ~known & paired.any()
-    return keep & ~alone, alone
+    return keep, keep & ~known & ~corpus.paired(keep)

@@ -207,7 +207,7 @@ class KeyedVectors(StoredVectors):
         copy = require("gensim.models", "gensim").KeyedVectors(self.vector_size)
         copy.vectors, copy.index_to_key = np.array(self._vectors), list(self.vocabulary)
         copy.key_to_index = {key: row for row, key in enumerate(copy.index_to_key)}
-        copy.next_index = len(self)
+        copy.next_index, copy.vectors_lockf = len(self), np.array(self.vectors_lockf)
         copy.expandos = {name: np.array(self.attribute(name)) for name in self.expandos}
         return copy
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from eges_c._native import builds
 from eges_c._util.arrays import Floats, Offsets, Rows, round_up
+from eges_c._util.checksums import require_intact
 from eges_c._util.ragged import Ragged, are_offsets
 from eges_c._util.threads import run_jobs, usable_cores
 
@@ -40,6 +41,7 @@ class Index:
     normalize: bool = False
 
     def _candidates(self, allowed: Rows | None = None) -> Any:
+        require_intact(self.vectors, trust_times=True)
         vectors = np.asarray(self.vectors, np.float32)
         if vectors.ndim != 2 or vectors.shape[1] == 0:
             raise ValueError(

@@ -10,6 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from eges_c._util import storage
 from eges_c._util.atomic import PathLike, check_writable
+from eges_c._util.checksums import require_intact
 from eges_c.data.vocabulary import Vocabulary
 from eges_c.vectors import word2vec_format
 from eges_c.vectors.vector_table import VectorTable, require_float32
@@ -29,6 +30,8 @@ class StoredVectors(VectorTable):
 
     def to_arrays(self) -> storage.Arrays:
         arrays = {"vectors": self._vectors, **storage.nested("ids", self.vocabulary.to_arrays())}
+        if np.any(np.not_equal(self.vectors_lockf, 1)):
+            arrays["locks"] = self.lock_factors()
         for name in self.expandos:
             column = self.attribute(name)
             if column.dtype == object:
@@ -44,6 +47,7 @@ class StoredVectors(VectorTable):
         """Check and share the result of `to_arrays`."""
         vocabulary = Vocabulary.from_arrays(storage.section("ids", arrays))
         table = cls.wrap(vocabulary, arrays.get("vectors", np.empty(0)))
+        table.vectors_lockf = np.array(arrays.get("locks", table.vectors_lockf))
         table.expandos = storage.section("attributes", arrays)
         for name, text in storage.section("json", arrays).items():
             table.expandos[name] = np.fromiter(json.loads(text.tobytes()), object)
@@ -70,10 +74,10 @@ class StoredVectors(VectorTable):
         sort_attr: str = "count",
     ) -> None:
         """Write the word2vec tool's format, by falling `sort_attr`, and that attribute to `fvocab`."""
-        vocabulary, order = self.vocabulary, np.arange(len(self))
+        require_intact(self._vectors)
+        vocabulary = self.vocabulary
         word2vec_format.check(vocabulary, prefix)
-        if sort_attr in self.expandos:
-            order = order[::-1][np.argsort(self.attribute(sort_attr)[::-1], kind="stable")][::-1]
+        order = self._falling(sort_attr) if sort_attr in self.expandos else np.arange(len(self))
         if fvocab is not None:
             if sort_attr not in self.expandos:
                 raise ValueError(f"there is no {sort_attr!r} attribute to write to {fvocab}")
@@ -107,6 +111,24 @@ class StoredVectors(VectorTable):
         return cls.wrap(
             vocabulary, vectors, word2vec_format.read_counts(fvocab, vocabulary, encoding, unicode_errors)
         )
+
+    def intersect_word2vec_format(
+        self,
+        fname: PathLike,
+        lockf: float = 0.0,
+        binary: bool = False,
+        encoding: str = "utf8",
+        unicode_errors: str = "strict",
+    ) -> None:
+        """Take a file's vectors for the ids known here. They train on at `lockf` times the usual rate."""
+        vocabulary, vectors = word2vec_format.read(fname, binary, encoding, unicode_errors, None, False)
+        if vectors.shape[1] != self.vector_size:
+            raise ValueError(f"{fname} has vectors of size {vectors.shape[1]}, not {self.vector_size}")
+        rows, locks = self.vocabulary.rows(vocabulary), self.lock_factors()
+        shared = np.flatnonzero(rows >= 0)
+        self.add_vectors(vocabulary.keys(shared), vectors[shared], replace=True)
+        locks[rows[shared]] = lockf
+        self.vectors_lockf = locks
 
 
 def as_python(value: object) -> Any:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from eges_c._util.arrays import Floats, Rows, unit
+from eges_c._util.checksums import MappedFile, mapped_file, require_intact
 from eges_c.data.vocabulary import KEY_TYPES, Key, Vocabulary
 
 _folding = threading.Lock()
@@ -27,6 +28,9 @@ class VectorTable:
         self._room = np.zeros((count, vector_size), np.float32)
         self._vectors = self._room[:0]
         self.expandos: dict[str, NDArray[Any]] = {}
+        self.vectors_lockf: Floats = np.ones(1, np.float32)
+        self.former_rows: Rows | None = None  # after a sort, until a model has moved its own rows to match
+        self._file: MappedFile | None = None
         self._use(Vocabulary())
 
     @classmethod
@@ -36,7 +40,7 @@ class VectorTable:
             raise ValueError(f"{len(vocabulary)} ids cannot have vectors of shape {vectors.shape}")
         table = cls(vectors.shape[1])
         table._use(vocabulary)
-        table.vectors = vectors
+        table.vectors, table._file = vectors, mapped_file(vectors)
         if counts is not None:
             table.expandos["count"] = counts
         return table
@@ -49,10 +53,17 @@ class VectorTable:
         self._key_to_index: dict[Key, int] | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_room": self._vectors, "_index_to_key": None, "_key_to_index": None}
+        require_intact(self._vectors)
+        dropped = dict.fromkeys(("_index_to_key", "_key_to_index", "_file"))
+        return {**vars(self), "_room": self._vectors, **dropped}
+
+    def _require_intact(self) -> None:
+        if self._file is not None:
+            self._file.require_intact()
 
     @property
     def vocabulary(self) -> Vocabulary:
+        self._require_intact()
         if self._added:
             with _folding:
                 added = Vocabulary([key for _, key in self._added.values()])
@@ -61,6 +72,7 @@ class VectorTable:
 
     @property
     def vectors(self) -> Floats:
+        self._require_intact()
         return self._vectors
 
     @vectors.setter
@@ -101,12 +113,14 @@ class VectorTable:
         return iter(self.vocabulary)
 
     def __contains__(self, key: Any) -> bool:
+        self._require_intact()
         return str(key) in self._added or key in self._vocabulary
 
     has_index_for = __contains__
 
     def get_index(self, key: Any, default: int | None = None) -> int:
         """Return an id's row, or `default`; without one, an unknown id is a KeyError."""
+        self._require_intact()
         if self._added and (added := self._added.get(str(key))):
             return added[0]
         try:
@@ -131,17 +145,17 @@ class VectorTable:
         return vector
 
     def get_normed_vectors(self) -> Floats:
-        return unit(self._vectors)
+        return unit(self.vectors)
 
     @property
     def norms(self) -> Floats:
-        return np.asarray(np.linalg.norm(self._vectors, axis=1))
+        return np.asarray(np.linalg.norm(self.vectors, axis=1))
 
     def fill_norms(self, force: bool = False) -> None:
         """Do nothing: norms are never cached, so they are always current."""
 
     def unit_normalize_all(self) -> None:
-        self.vectors = unit(self._vectors)
+        self.vectors = unit(self.vectors)
 
     def init_sims(self, replace: bool = False) -> None:
         if replace:
@@ -234,6 +248,28 @@ class VectorTable:
     def get_vecattr(self, key: Key, attr: str) -> Any:
         """Return an attribute of an id, such as its "count"; 0 if only other ids were given one."""
         return self.attribute(attr)[self.get_index(key)]
+
+    def lock_factors(self) -> Floats:
+        """Return `vectors_lockf` for each id. A single factor holds for all, and later ids are unlocked."""
+        given, factors = np.ravel(self.vectors_lockf), np.ones(len(self), np.float32)
+        factors[: len(self) if len(given) == 1 else len(given)] = given[: len(self)]
+        return factors
+
+    def _falling(self, name: str) -> Rows:
+        """Return the rows by a falling attribute, with ties in their order."""
+        return (len(self) - 1 - np.argsort(self.attribute(name)[::-1], kind="stable"))[::-1].astype(np.int32)
+
+    def sort_by_descending_frequency(self) -> None:
+        """Put the ids in the order of falling "count", with their vectors and attributes."""
+        if not len(self):
+            return
+        order = self._falling("count")
+        self.vectors = self._vectors[order]
+        self.expandos = {name: self.attribute(name)[order] for name in self.expandos}
+        self.vectors_lockf = self.lock_factors()[order]
+        earlier = order[:0] if self.former_rows is None else self.former_rows
+        self.former_rows = np.append(earlier, np.arange(len(earlier), len(self), dtype=np.int32))[order]
+        self._use(self.vocabulary.take(order))
 
     def vectors_for_all(
         self, keys: Iterable[Key], allow_inference: bool = True, copy_vecattrs: bool = False
