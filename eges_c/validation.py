@@ -1,6 +1,7 @@
 """`evaluate`: split, train, rank and score."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from eges_c.evaluation.holdout import Holdout
 from eges_c.evaluation.links import Links
 from eges_c.evaluation.result import Evaluation
 from eges_c.evaluation.split import Split, Splitter
+from eges_c.evaluation.subject import Subject
 from eges_c.graph.item_graph import ItemGraph
 from eges_c.graph.walks import Walks
 from eges_c.model import EGES
@@ -53,7 +55,8 @@ def evaluate(
         seed: For the choice of cases, and for the model.
         settings: Passed to `EGES`.
     """
-    topn, rng = whole_number("topn", topn, 1), np.random.default_rng(whole_number("seed", seed, 0))
+    topn = whole_number("topn", topn, 1, defaults.MOST_EVALUATED_TOPN)
+    rng = np.random.default_rng(whole_number("seed", seed, 0))
     if not 0 < real_number("test_share", test_share, 0) < 1:
         raise ValueError(f"test_share must be above 0 and below 1, not {test_share}")
     if not isinstance(walks, bool | Mapping):
@@ -68,8 +71,10 @@ def evaluate(
     for name, (attributes, aggregation) in models.items():
         model = EGES(train, attributes, aggregation=aggregation, seed=seed, **settings).train()
         comparison.add(name, model, ranks_cold=attributes is not None)
+        if name == kind:
+            subject = Subject.of(model, corpus, [key for key in settings if settings[key] is not None])
         del model  # one at a time in memory
-    return comparison.against_baselines(kind)
+    return replace(comparison.against_baselines(kind), subject=subject)
 
 
 def _case_limit(max_cases: int | None, corpus: Corpus, side: SideInfo) -> int:

@@ -184,6 +184,7 @@ def evaluate(
     if test.get("compare") and not table:
         raise click.UsageError("--compare needs --items: without them, BGE, GES and EGES are one model.")
     _check_run(settings, machine, {})
+    whole_number("topn", test.get("topn", defaults.TOPN), 1, defaults.MOST_EVALUATED_TOPN)
     # A log is walked only after it is split, or the held-out events would leak into the walks.
     walks = walk_arguments(walking)
     inputs = read_inputs(events, form, log, table, walks if is_graph(form) else None, settings.get("seed"))

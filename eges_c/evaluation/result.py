@@ -1,13 +1,15 @@
 """What `evaluate` returns, as figures, text, HTML and JSON."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import Any
 
 from eges_c._util.templates import render
 from eges_c._util.text import aligned, plural
 from eges_c.evaluation.metrics import Estimate
+from eges_c.evaluation.subject import Subject
+from eges_c.ranking.recommender import Recommender
 
 METRICS = {"hit_rate": "hit rate", "ndcg": "NDCG", "mrr": "MRR", "coverage": "coverage"}
 SEGMENTS = {
@@ -34,6 +36,7 @@ class Evaluation:
     scores: dict[str, dict[str, dict[str, Estimate]]]
     links: int
     link_auc: dict[str, Estimate]
+    subject: Subject | None = None
 
     @property
     def ratio(self) -> float:
@@ -66,9 +69,20 @@ class Evaluation:
                 scores,
                 int(plain["links"]),
                 {str(method): _estimate(value) for method, value in plain["link_auc"].items()},
+                Subject.from_dict(plain["subject"]) if plain.get("subject") else None,
             )
         except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
             raise ValueError(f"this is not a saved evaluation: {error!r}") from None
+
+    def require_about(self, model: Recommender) -> None:
+        """Refuse a model with other settings, other fields or another log than the evaluated one."""
+        if self.subject is None:
+            raise ValueError("the evaluation does not say which model it is about: evaluate again")
+        if difference := self.subject.difference(model):
+            raise ValueError(
+                f"the evaluation is of another model: {difference}. "
+                "Evaluate with the log, the item table and the options that this model was trained with"
+            )
 
     def __repr__(self) -> str:
         rows = [
@@ -128,6 +142,8 @@ def _spelled(estimate: Estimate) -> str:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Subject):
+        return asdict(value)
     if isinstance(value, Estimate):
         return {name: None if math.isinf(number) else number for name, number in value._asdict().items()}
     return {key: _plain(part) for key, part in value.items()} if isinstance(value, dict) else value

@@ -35,7 +35,7 @@ def write_report(
     Args:
         color_by: The field that colours the map. By default the one that its clusters follow best.
         titles: Readable names: a mapping from ids, or a table or file of ids and titles.
-        evaluation: The result of `evaluate`, or its `to_dict()`.
+        evaluation: The result of `evaluate`, or its `to_dict()`, for this model's log and settings.
     """
     require("matplotlib", "report")
     check_writable(path)
@@ -44,6 +44,8 @@ def write_report(
         model.catalogue.side.field_position(color_by)  # refuses an unknown field
     if evaluation is not None and not isinstance(evaluation, Evaluation):
         evaluation = Evaluation.from_dict(evaluation)
+    if evaluation is not None:
+        evaluation.require_about(model)
     names, showcase = Titles(titles, items), Showcase(model)
     page = render(
         "report/page.html",
