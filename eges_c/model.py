@@ -9,7 +9,8 @@ import numpy as np
 
 from eges_c import defaults
 from eges_c._util.atomic import PathLike
-from eges_c._util.checks import whole_number, worker_count
+from eges_c._util.checks import whole_number
+from eges_c._util.checksums import require_intact
 from eges_c.data.catalogue import Catalogue
 from eges_c.data.sentences import Sentences, as_corpus
 from eges_c.data.vocabulary import Key, Keys
@@ -71,7 +72,7 @@ class EGES(Recommender):
     def _set_up(
         self, settings: Settings, workers: int | None, callbacks: Iterable[Any], progress: bool | None
     ) -> None:
-        self.settings, self.workers, self.progress = settings, worker_count(workers), progress
+        self.settings, self.workers, self.progress = settings, workers, progress
         self.callbacks = checked_callbacks(callbacks)
         self.losses = []
         self.keep_checkpoint = False  # for a caller who deletes it, once the model is safely saved
@@ -86,6 +87,7 @@ class EGES(Recommender):
             raise ValueError("the model is not trained yet: call train() first")
         if not isinstance(state, Snapshot):
             state = self._state = state()
+        require_intact(state.vectors, trust_times=True)
         return state
 
     def __repr__(self) -> str:
@@ -191,15 +193,19 @@ class EGES(Recommender):
         different: str | Iterable[str] | None = None,
         method: str = defaults.EXPORT_METHOD,
         recall: float = defaults.EXPORT_RECALL,
+        formulas: str = defaults.EXPORT_FORMULAS,
+        force: bool = False,
         backend: neighbors.SearchBackend | None = None,
     ) -> neighbors.ExportReport:
         """Write each item's best neighbours as Parquet or CSV. docs/export.md describes every argument."""
-        options = neighbors.ExportOptions(topn, by, items, candidates, where, same, different, method, recall)
+        options = neighbors.ExportOptions(
+            topn, by, items, candidates, where, same, different, method, recall, formulas, force
+        )
         return neighbors.export(self._snapshot, path, options, self.workers, self.progress, backend)
 
-    def export_vectors(self, path: PathLike) -> None:
+    def export_vectors(self, path: PathLike, *, force: bool = False) -> None:
         """Write `wv` as Parquet, or in word2vec's text (.txt, .vec) or binary (.bin) format."""
-        write_vectors(path, self.wv)
+        write_vectors(path, self.wv, force)
 
     def report(
         self, path: PathLike, *, color_by: str | None = None, titles: Any = None, evaluation: Any = None

@@ -36,7 +36,17 @@ NEIGHBORS = Family(
         "recall": options.real(
             "The share of the exact lists that approximate ones must hold.", shown=defaults.EXPORT_RECALL
         ),
+        "formulas": options.choice(
+            "refuse keep escape",
+            "What a CSV file does with ids that a spreadsheet would run, such as =1+1.",
+            shown=defaults.EXPORT_FORMULAS,
+        ),
     },
+)
+GUARDS = Family(
+    "guards",
+    "Options",
+    {"force": {"is_flag": True, "help": "Write a table of no rows, or replace a file that is no export."}},
 )
 PAGE = Family(
     "page",
@@ -54,6 +64,7 @@ PAGE = Family(
 @click.option("--vectors", is_flag=True, help="Write the vectors in place of neighbours.")
 @mmap_option
 @json_option
+@GUARDS
 @NEIGHBORS
 @MACHINE
 @RAY.only("num_workers", "address", "threads_per_worker", "timeout")
@@ -63,6 +74,7 @@ def export(
     vectors: bool,
     mmap: bool,
     as_json: bool,
+    guards: Given,
     request: Given,
     machine: Given,
     ray: Given,
@@ -84,10 +96,10 @@ def export(
     options.check_ray(ray)
     model = load_model(model_file, mmap, machine)
     if vectors:
-        model.export_vectors(output)
+        model.export_vectors(output, **guards)
         result(f"{output}: {len(model.wv):,} vectors", {"output": output, "items": len(model.wv)}, as_json)
         return
-    request |= {name: served_ids(path, model) for name, path in lists.items()}
+    request |= guards | {name: served_ids(path, model, **guards) for name, path in lists.items()}
     if ray:
         written = eges_c.distributed.export_neighbors(model, output, **request, **ray)
     else:

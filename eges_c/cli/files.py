@@ -1,7 +1,6 @@
 """Open what commands are given, and keep outputs off inputs."""
 
 import os
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -9,12 +8,11 @@ from typing import TYPE_CHECKING
 
 import eges_c
 from eges_c._util.atomic import check_writable
-from eges_c._util.checks import worker_count
 from eges_c.cli.mistakes import MistakeError, explained
 from eges_c.cli.output import note, some
 from eges_c.cli.program import Given
 from eges_c.data import names
-from eges_c.data.files import DATA_SUFFIXES, find_files, format_of, named_as_text, open_bytes
+from eges_c.data.files import DATA_SUFFIXES, find_files, format_of, named_as_text
 from eges_c.data.names import fold
 from eges_c.errors import BadRowError, NoItemsError
 from eges_c.tables import delimited
@@ -25,7 +23,10 @@ if TYPE_CHECKING:
 
 
 def check_output(path: str, inputs: Iterable[str | None], exports: bool = False) -> None:
-    """Refuse a path that cannot be written, or that holds an input or another of the user's tables."""
+    """Refuse a path that cannot be written, or that holds an input or another of the user's tables.
+
+    An export replaces earlier ones, and tells them from other tables by itself.
+    """
     if not path:
         raise MistakeError("the name of an output file is empty")
     check_writable(path)
@@ -38,16 +39,8 @@ def check_output(path: str, inputs: Iterable[str | None], exports: bool = False)
                 raise MistakeError(f"writing {path} would overwrite the input {source}: choose another name")
     # As in `eges train -o logs/*.csv`, where the shell makes a log the output.
     is_data = target.suffix.lower() in DATA_SUFFIXES and target.stat().st_size
-    if is_data and not (exports and _may_be_an_export(path)):
+    if is_data and not exports:
         raise MistakeError(f"{path} seems to hold a log or a table: choose another name, or delete it first")
-
-
-def _may_be_an_export(path: str) -> bool:
-    if is_plain_text(path):  # word2vec's text format starts with its two sizes
-        with open_bytes(Path(path)) as file:
-            return bool(re.fullmatch(rb"\d+ \d+\s*", file.readline(100)))
-    roles = column_roles(path)
-    return not roles or "exported" in roles
 
 
 def column_roles(path: str) -> set[str]:
@@ -55,7 +48,7 @@ def column_roles(path: str) -> set[str]:
     from eges_c.tables.sources import read_table
 
     roles = {role: names.usual(role) for role in ("item", "user", "session", "source", "target")}
-    roles |= {"id": frozenset({"id"}), "exported": frozenset({"neighbor", "vector"})}
+    roles |= {"id": frozenset({"id"})}
     with suppress(ValueError):
         dialect = delimited.Dialect(frozenset().union(*roles.values()))
         columns = read_table(path, dialect, lambda table: set(map(fold, table.names)))
@@ -76,9 +69,8 @@ def load_model(path: str, mmap: bool, machine: Given | None = None) -> "EGES":
 
     if not Path(path).exists():
         raise MistakeError(f"there is no model at {path!r}: check the path, or make one with 'eges train'")
-    given = machine or {}
-    workers, model = worker_count(given.get("workers")), EGES.load(path, mmap)
-    model.workers, model.progress = workers, given.get("progress")
+    given, model = machine or {}, EGES.load(path, mmap)
+    model.workers, model.progress = given.get("workers"), given.get("progress")
     return model
 
 
@@ -116,12 +108,12 @@ def among(keys: "list[Key]", known: "Vocabulary", label: str) -> "list[Key]":
     return [key for key, is_known in zip(keys, found, strict=True) if is_known]
 
 
-def served_ids(path: str, model: "EGES") -> "list[Key]":
-    """Read a list of ids, of which the model must serve some."""
+def served_ids(path: str, model: "EGES", force: bool = False) -> "list[Key]":
+    """Read a list of ids, of which the model must serve some unless forced."""
     keys, served = read_ids(path), model.wv.vocabulary
-    if not keys:
+    if not keys and not force:
         raise MistakeError(f"{path} lists no ids")
-    if (served.rows(keys) < 0).all():
+    if (served.rows(keys) < 0).all() and not force:
         raise MistakeError(f"no id in {path}, such as {some(keys)}, is in the model, {examples(model)}")
     return among(keys, served, path)
 

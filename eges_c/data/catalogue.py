@@ -8,6 +8,7 @@ import numpy as np
 from eges_c._util.arrays import Floats, Mask, Rows
 from eges_c._util.storage import Arrays, nested, section
 from eges_c.data.corpus import Corpus
+from eges_c.data.id_types import typed_like
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Vocabulary
 
@@ -48,14 +49,13 @@ class Catalogue:
             return self
         grown = self._grown(self.side.merged(side) if len(self) else replace(side, raw=None))
         grown.idle[grown.items.rows(side.items)] = 0
-        return grown
+        return grown._typed_like(self.counts > 0)
 
     def with_log(self, corpus: Corpus, side: SideInfo, traffic_kept: float) -> "Catalogue":
         """Return this catalogue after one more log. New items follow the old, the most clicked first."""
         ranked = corpus.ranked()
         ranked = ranked[corpus.counts[ranked] > 0]
         clicked = corpus.vocabulary.take(ranked)
-        # An id takes the form, integer or text, that it first had in a log.
         items = (self.items.union(clicked) if len(self) else clicked).union(side.items)
         grown = self._grown((self.side.merged(side) if len(self) else side).select(items))
         rows = items.rows(clicked) if len(self) else np.arange(len(clicked))
@@ -64,7 +64,11 @@ class Catalogue:
         grown.counts[rows] += corpus.counts[ranked]
         grown.idle[: len(self)] += 1
         grown.idle[rows] = grown.idle[items.rows(side.items)] = 0
-        return grown
+        return grown._typed_like((self if self.counts.any() else grown).counts > 0)
+
+    def _typed_like(self, logged: Mask) -> "Catalogue":
+        """Ids take the type, integer or text, of the first log's."""
+        return replace(self, side=replace(self.side, items=typed_like(self.items, logged)))
 
     def _grown(self, side: SideInfo) -> "Catalogue":
         return Catalogue(side, *(np.pad(getattr(self, n), (0, len(side) - len(self))) for n in STATISTICS))

@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eges_c._util.arrays import Floats, Rows, pieces, unit
-from eges_c._util.atomic import PathLike, check_writable
+from eges_c._util.atomic import PathLike
 from eges_c._util.checks import one_of, real_number, whole_number
 from eges_c._util.progress import progress_bar
 from eges_c._util.ragged import Ragged
 from eges_c._util.threads import run_jobs
 from eges_c.data.vocabulary import Keys
 from eges_c.export.approximate import Shortlists, calibrate, cluster, sample_of
-from eges_c.export.writers import FORMATS, Lists, suffix_of, write_neighbors
+from eges_c.export.destination import check_destination
+from eges_c.export.formulas import CHOICES, refuse_formulas
+from eges_c.export.writers import FORMATS, Lists, no_rows, suffix_of, write_neighbors
 from eges_c.ranking.field_filter import FieldFilter, Fields
 from eges_c.ranking.rules import allowed_rows
 from eges_c.ranking.snapshot import Snapshot
@@ -44,6 +46,8 @@ class ExportOptions:
     different: Fields
     method: str
     recall: float
+    formulas: str
+    force: bool
 
     def __post_init__(self) -> None:
         whole_number("topn", self.topn, 1)
@@ -51,6 +55,7 @@ class ExportOptions:
             raise ValueError(f"recall must be above 0 and at most 1, not {self.recall}")
         one_of("by", self.by, ("recommend", "similarity"))
         one_of("method", self.method, ("auto", "exact", "approximate"))
+        one_of("formulas", self.formulas, CHOICES)
 
 
 @dataclass
@@ -148,10 +153,20 @@ def export(
     backend: SearchBackend | None,
 ) -> ExportReport:
     """Search and write. A backend yields `searcher(block)` for each block, wherever it computes them."""
-    suffix_of(path, FORMATS)
-    check_writable(path)
+    is_csv = suffix_of(path, FORMATS) != ".parquet"
+    items, pool, allowed = _chosen_rows(snapshot, options)
+    field_filter = FieldFilter.of(
+        snapshot.catalogue.side, len(snapshot.items), options.same, options.different
+    )
+    check_destination(path, options.force)
+    if not (len(items) and len(pool)):
+        write_neighbors(path, snapshot.items, [])
+        return ExportReport(len(items), 0, len(items), "exact", 1.0)
+    if is_csv and options.formulas == "refuse":
+        refuse_formulas(snapshot.items.take(np.union1d(items, pool)))
     index, queries = _scoring(snapshot, options.by)
-    searcher, groups, recall = _plan(snapshot, index, queries, options, workers)
+    exact = Searcher(index, min(int(options.topn), len(pool)), allowed, field_filter)
+    searcher, groups, recall = _plan(exact, items, queries, pool, options, workers)
     blocks = _blocks(searcher, groups, queries)
     results = backend(searcher, blocks) if backend else (searcher(block, workers) for block in blocks)
     report = ExportReport(
@@ -159,32 +174,35 @@ def export(
     )
     with progress_bar(progress, report.items, "exporting", unit=" items", unit_scale=True) as bar:
 
-        def count(lists: Lists) -> Lists:
-            lengths = (lists[1] >= 0).sum(1)
-            report.rows += int(lengths.sum())
-            report.short += int((lengths < options.topn).sum())
-            bar.update(len(lengths))
-            return lists
+        def counted() -> Iterator[Lists]:
+            for lists in results:
+                lengths = (lists[1] >= 0).sum(1)
+                report.rows += int(lengths.sum())
+                report.short += int((lengths < options.topn).sum())
+                bar.update(len(lengths))
+                yield lists
+            if not report.rows and not options.force:  # while the old file is still in place
+                raise no_rows("no item has a neighbour that passes the filters")
 
-        write_neighbors(path, snapshot.items, map(count, results))
+        write_neighbors(path, snapshot.items, counted(), escape=options.formulas == "escape")
     return report
 
 
-def _plan(
-    snapshot: Snapshot, index: Index, queries: Queries, options: ExportOptions, workers: int
-) -> SearchPlan:
+def _chosen_rows(snapshot: Snapshot, options: ExportOptions) -> tuple[Rows, Rows, Rows | None]:
+    """Return the items that get a list, those that may be listed, and the latter again unless all may."""
     allowed = allowed_rows(snapshot, options.candidates, None, options.where)
     items, pool = snapshot.rows(options.items), snapshot.rows(None) if allowed is None else allowed
-    items = items[np.sort(np.unique(items, return_index=True)[1])]
-    if not len(items):
-        raise ValueError("there are no items to export")
-    if not len(pool):
-        raise ValueError("no item of the model passes candidates and where, so the table would be empty")
-    field_filter = FieldFilter.of(
-        snapshot.catalogue.side, len(snapshot.items), options.same, options.different
-    )
-    searcher = Searcher(index, min(int(options.topn), len(pool)), allowed, field_filter)
-    pairs = len(items) * len(pool) * (field_filter.reach() if field_filter else 1)
+    if not len(items) and not options.force:
+        raise no_rows("there are no items to export")
+    if not len(pool) and not options.force:
+        raise no_rows("no item of the model passes candidates and where")
+    return items[np.sort(np.unique(items, return_index=True)[1])], pool, allowed
+
+
+def _plan(
+    searcher: Searcher, items: Rows, queries: Queries, pool: Rows, options: ExportOptions, workers: int
+) -> SearchPlan:
+    pairs = len(items) * len(pool) * (searcher.field_filter.reach() if searcher.field_filter else 1)
     large = options.method == "auto" and pairs > EXACT_PAIRS and find_spec("faiss")
     wanted = (large or options.method == "approximate") and options.recall < 1
     if wanted and (plan := _approximate(searcher, items, queries, pool, options.recall, workers)):

@@ -10,8 +10,11 @@ from numpy.typing import NDArray
 
 from eges_c._util.arrays import Floats, Rows, spans
 from eges_c._util.atomic import PathLike, replacing
+from eges_c._util.checksums import require_intact
 from eges_c._util.compression import open_file
-from eges_c.data.vocabulary import Key, Vocabulary
+from eges_c.data.vocabulary import Vocabulary
+from eges_c.export.destination import check_destination
+from eges_c.export.formulas import escaped
 from eges_c.vectors.keyed_vectors import KeyedVectors
 
 Lists = tuple[Rows, Rows, Floats]  # items [m], their neighbours [m, k] padded with -1, and the scores
@@ -21,8 +24,6 @@ FORMATS = (".parquet", ".csv", ".csv.gz")
 WORD2VEC_SUFFIXES = (".txt", ".vec", ".bin", ".txt.gz", ".vec.gz", ".bin.gz")
 BATCH_VALUES = 2**20
 NEEDS_QUOTES = re.compile(rb'[,"#\r\n]')  # some readers take a bare # for the start of a comment
-# Apostrophes in front count too, so that marking keeps ids distinct and can be undone.
-FORMULA = re.compile(r"(?!-[0-9]+\Z)'*(?:[\t\r\n]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
 def suffix_of(path: PathLike, known: Iterable[str]) -> str:
@@ -32,11 +33,15 @@ def suffix_of(path: PathLike, known: Iterable[str]) -> str:
     raise ValueError(f"cannot tell the format of {path}: end its name with one of {', '.join(known)}")
 
 
-def write_neighbors(path: PathLike, ids: Vocabulary, blocks: Iterable[Lists]) -> None:
-    """Write the columns item, neighbor, rank and score, one block at a time."""
+def no_rows(cause: str) -> ValueError:
+    return ValueError(f"{cause}, so the table would be empty. To write it all the same, use force=True")
+
+
+def write_neighbors(path: PathLike, ids: Vocabulary, blocks: Iterable[Lists], escape: bool = False) -> None:
+    """Write the columns item, neighbor, rank and score, one block at a time. `escape` is for CSV alone."""
     is_csv, column, quoted = suffix_of(path, FORMATS) != ".parquet", _id_column(ids), False
     if is_csv and isinstance(column, Vocabulary):
-        column = Vocabulary(map(_as_text_cell, column))
+        column = escaped(column) if escape else column
         quoted = "" in column or bool(NEEDS_QUOTES.search(column.to_arrays()["text"].data))
 
     def batch(items: Rows, neighbors: Rows, scores: Floats) -> Any:
@@ -57,12 +62,16 @@ def write_neighbors(path: PathLike, ids: Vocabulary, blocks: Iterable[Lists]) ->
         _write_parquet(path, schema, batches, repetitive=["item", "neighbor", "rank"])
 
 
-def write_vectors(path: PathLike, wv: KeyedVectors) -> None:
+def write_vectors(path: PathLike, wv: KeyedVectors, force: bool = False) -> None:
     """Write the columns item and vector as Parquet, or a word2vec file."""
     suffix = suffix_of(path, (".parquet", *WORD2VEC_SUFFIXES))
+    check_destination(path, force)
+    if not len(wv) and not force:
+        raise no_rows("the model serves no item")
     if suffix != ".parquet":
         wv.save_word2vec_format(path, binary=suffix.startswith(".bin"))
         return
+    require_intact(wv.vectors)
     column, step = _id_column(wv.vocabulary), -(-BATCH_VALUES // wv.vector_size)
 
     def batch(span: slice) -> Any:
@@ -79,10 +88,6 @@ def _id_column(ids: Vocabulary) -> Writable:
             if kind.min <= numbers.min(initial=0) and numbers.max(initial=0) <= kind.max:
                 return numbers.astype(kind.dtype)
     return ids
-
-
-def _as_text_cell(key: Key) -> Key:
-    return f"'{key}" if isinstance(key, str) and FORMULA.match(key) else key
 
 
 def _record_batch(**columns: Writable) -> Any:

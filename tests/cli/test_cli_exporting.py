@@ -1,5 +1,7 @@
 from pathlib import Path
+from unittest.mock import Mock
 
+import duckdb
 import numpy as np
 import pytest
 
@@ -35,9 +37,9 @@ def test_export_vectors(eges, shop):
 
 
 def test_report_takes_a_saved_evaluation(eges, shop):
-    Path("e.json").write_text(eges("evaluate next-day.csv --epochs 1 --json").stdout)
-    Path("few.txt").write_text(f"{BESTSELLER} {NEWCOMER}\n")
-    eges("train few.txt --items products.csv --fields brand -o m")
+    Path("e.json").write_text(eges("evaluate clicks.csv --items products.csv --epochs 1 --json").stdout)
+    assert "another model" in eges.error("report shop.eges --evaluation e.json -o r.html")
+    eges("train clicks.csv --items products.csv --epochs 1 -o m")
     eges("report m --titles products.csv --color-by brand --evaluation e.json -o r.html")
     page = Path("r.html").read_text("utf-8")
     assert "Fjell Tent Classic" in page and "hit rate@10" in page
@@ -50,6 +52,7 @@ def test_report_takes_a_saved_evaluation(eges, shop):
         ("export shop.eges -o n.csv --topn 0", 1, "--topn must be"),
         ("export shop.eges -o n.csv --same colour", 1, "'brand'"),
         ("export shop.eges -o v.bin --vectors --topn 5", 2, "--topn is for neighbours"),
+        ("evaluate nothing.csv --topn 1000000000", 1, "--topn must be"),
         ("report shop.eges -o r.html --evaluation clicks.csv", 1, "evaluate --json"),
     ],
 )
@@ -70,3 +73,23 @@ def test_ray_options_reach_the_distributed_calls(eges, shop, monkeypatch):
     for line in "train next-day.csv --ray-merges 4 -o m", "export shop.eges --topn 3 -o n.csv":
         assert eges.error(f"{line} {ray}") == "Error: no room\n"
     assert requests == [ClusterOptions(3, "local", 2, 5)] * 2
+
+
+def test_the_guards_name_their_options(eges, shop):
+    Path("stock.csv").write_text("article_no,price\n1,2\n")
+    Path("none.txt").write_text("")
+    assert "--force" in eges.error("export shop.eges -o stock.csv")
+    assert eges.json("export shop.eges --candidates none.txt -o stock.csv --force")["rows"] == 0
+    EGES([["-NxA1b", "b"]] * 9, epochs=1).train().save("m")
+    assert "--formulas 'keep'" in eges.error("export m -o n.csv")
+    eges("export m -o n.csv --formulas keep")
+    assert "\n-NxA1b,b,1," in Path("n.csv").read_text()
+
+
+@pytest.mark.parametrize(
+    ("error", "cause"),
+    [(duckdb.OutOfMemoryException("8 GiB"), "memory"), (RuntimeError("can't start new thread"), "threads")],
+)
+def test_a_shortage_gets_a_message(eges, shop, monkeypatch, error, cause):
+    monkeypatch.setattr(EGES, "export_neighbors", Mock(side_effect=error))
+    assert cause in eges.error("export shop.eges -o n.csv")

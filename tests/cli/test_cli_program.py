@@ -10,7 +10,7 @@ import pytest
 
 import eges_c
 from eges_c.cli import main, options
-from eges_c.cli.exporting import NEIGHBORS, PAGE
+from eges_c.cli.exporting import GUARDS, NEIGHBORS, PAGE
 from eges_c.cli.mistakes import respell
 from eges_c.cli.output import result
 from eges_c.cli.querying import RECOMMEND
@@ -45,7 +45,7 @@ assert not {"numpy", "duckdb"} & set(sys.modules)
         ("model:EGES.train", [options.CHECKPOINT], "backend"),
         ("model:EGES.update", [UPDATE, options.CHECKPOINT], "sentences side_info"),
         ("model:EGES.recommend", [RECOMMEND], "history"),
-        ("model:EGES.export_neighbors", [NEIGHBORS], "path backend"),
+        ("model:EGES.export_neighbors", [NEIGHBORS, GUARDS], "path backend"),
         (
             "graph.item_graph:ItemGraph.walks",
             [options.WALKS.only("num_walks", "walk_length", "p", "q")],

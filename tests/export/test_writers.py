@@ -19,14 +19,14 @@ from eges_c.export import writers
 from eges_c.export.writers import write_neighbors
 
 TEXT = ["007", "NA", "red shoe", "鞋", 'a,"b"', "two\nlines", "#1", "it's", "'quoted", "a=b", "-5"]
-FORMULAS = ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "\t=1", "\rx", " =1", "'=1+1", "\uff1d1", "-5\n"]
+FORMULAS = ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "\tx", "\rx", " =1", "'=1+1", "\uff1d1", "-5\n"]
 
 
-def ring(path, keys):
+def ring(path, keys, escape=False):
     """Write the next id as each id's only neighbour."""
     rows = np.arange(len(keys), dtype=np.int32)
     lists = np.column_stack([np.roll(rows, -1), np.full_like(rows, -1)])
-    write_neighbors(path, Vocabulary(keys), [(rows, lists, np.full(lists.shape, -0.1, np.float32))])
+    write_neighbors(path, Vocabulary(keys), [(rows, lists, np.full(lists.shape, -0.1, np.float32))], escape)
 
 
 @pytest.mark.parametrize(
@@ -55,10 +55,11 @@ def test_parquet_gives_ids_back(tmp_path, keys, kind):
     [
         ([-12, 3], ["-12", "3"]),
         ([-12, *TEXT, *FORMULAS], ["-12", *TEXT, *(f"'{key}" for key in FORMULAS)]),
+        (["a;=1", "a;'=1", "a\t+1", "a\n@b", "a;b"], ["a;'=1", "a;''=1", "a\t'+1", "a\n'@b", "a;b"]),
     ],
 )
 def test_csv_keeps_formulas_text_and_numbers_numbers(tmp_path, name, opener, keys, cells):
-    ring(tmp_path / name, keys)
+    ring(tmp_path / name, keys, escape=True)
     with opener(tmp_path / name, "rt", encoding="utf-8", newline="") as file:
         header, *rows = csv.reader(file)
     assert header == ["item", "neighbor", "rank", "score"]
