@@ -1,29 +1,29 @@
 """`EGES`: the model as users meet it. Its queries are those of `Recommender`."""
 
-import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
-
 from eges_c import defaults
+from eges_c._util import storage
 from eges_c._util.atomic import PathLike
-from eges_c._util.checks import whole_number
 from eges_c._util.checksums import require_intact
-from eges_c.data.catalogue import Catalogue
+from eges_c.data.provenance import Provenance
 from eges_c.data.sentences import Sentences, as_corpus
 from eges_c.data.vocabulary import Key, Keys
 from eges_c.export import neighbors
 from eges_c.export.writers import write_vectors
+from eges_c.graph.origin import origin_of
 from eges_c.graph.walks import Walks
+from eges_c.lifecycle import changes, inputs
+from eges_c.lifecycle.fitting import Run
+from eges_c.lifecycle.state import ModelState, Preview
 from eges_c.ranking import model_file
 from eges_c.ranking.recommender import Recommender
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.settings import Settings
 from eges_c.tables.side_info import as_side_info
-from eges_c.training.checkpoint import Checkpoint, Position
-from eges_c.training.epochs import TrainingBackend, checked_callbacks, notify, run_epochs
+from eges_c.training.epochs import TrainingBackend, checked_callbacks, notify
 from eges_c.training.training_set import TrainingSet
 
 
@@ -61,42 +61,52 @@ class EGES(Recommender):
         given = {name: value for name, value in locals().items() if name in Settings.__dataclass_fields__}
         self._set_up(Settings(**given, on_walks=isinstance(sentences, Walks)), workers, callbacks, progress)
         side, corpus = as_side_info(side_info), as_corpus(sentences)
-        if len(side) and corpus.n_tokens and (corpus.vocabulary.rows(side.items) < 0).all():
-            listed, logged = side.items.examples(), corpus.vocabulary.examples()
-            raise ValueError(f"no id in side_info, such as {listed}, is in sentences, which has {logged}")
-        self._training_set: TrainingSet | None = TrainingSet(
-            corpus, Catalogue.of(corpus, side), self.settings
-        )
-        self.settings = self._training_set.settings
+        data = changes.first_training_set(corpus, side, self.settings)
+        self._training_set: TrainingSet | None = data
+        self._origin, self.settings = origin_of(corpus), data.settings
 
     def _set_up(
         self, settings: Settings, workers: int | None, callbacks: Iterable[Any], progress: bool | None
     ) -> None:
         self.settings, self.workers, self.progress = settings, workers, progress
         self.callbacks = checked_callbacks(callbacks)
-        self.losses = []
         self.keep_checkpoint = False  # for a caller who deletes it, once the model is safely saved
         self._training_set = None
-        # While training runs, this is a function that takes a snapshot, in case a callback asks for one.
-        self._state: Snapshot | Callable[[], Snapshot] | None = None
+        self._origin = Provenance()  # of the training set
+        self._state = ModelState()
 
     @property
     def _snapshot(self) -> Snapshot:
-        state = self._state
-        if state is None:
+        if (snapshot := self._state.current()) is None:
             raise ValueError("the model is not trained yet: call train() first")
-        if not isinstance(state, Snapshot):
-            state = self._state = state()
-        require_intact(state.vectors, trust_times=True)
-        return state
+        require_intact(snapshot.vectors, trust_times=True)
+        return snapshot
+
+    @property
+    def losses(self) -> list[float]:
+        """The last run's mean loss, by epoch."""
+        snapshot = self._state.current()
+        return [] if snapshot is None else list(snapshot.losses)
 
     def __repr__(self) -> str:
-        return "<EGES model, not trained yet>" if self._state is None else str(self.summary)
+        return "<EGES model, not trained yet>" if self._state.current() is None else str(self.summary)
 
     def _repr_html_(self) -> str | None:
         from eges_c.report import summary_html
 
-        return None if self._state is None else summary_html(self)
+        return None if self._state.current() is None else summary_html(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A trained model travels as `save` would write it: without its sentences and its callbacks."""
+        if (snapshot := self._state.current()) is None:
+            return vars(self) | {"_state": None}
+        require_intact(snapshot.vectors)
+        saved = storage.VERSION, *model_file.contents(snapshot, self.settings)
+        return vars(self) | {"_state": saved, "_training_set": None, "_origin": Provenance(), "callbacks": []}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        saved = state["_state"]
+        vars(self).update(state, _state=ModelState(saved and model_file.from_contents("the pickle", *saved)))
 
     def train(
         self,
@@ -109,76 +119,77 @@ class EGES(Recommender):
 
         With `checkpoint`, the run is saved there every `checkpoint_every` seconds, and resumes from there.
         """
-        if (data := self._training_set) is None:
-            raise ValueError("a loaded or updated model keeps no sentences: train on with update(sentences)")
-        if self._state is not None:
-            data = TrainingSet(data.corpus, self.catalogue, self.settings, self._snapshot.weights)
-        self._fit(data, checkpoint, checkpoint_every, backend)
+        with self._state.turn():
+            if (data := self._training_set) is None:
+                raise ValueError(
+                    "a loaded, copied or updated model keeps no sentences: "
+                    "train on with update(sentences), and force=True if it has seen them"
+                )
+            if old := self._state.served:
+                data = TrainingSet(data.corpus, old.catalogue, self.settings, old.weights)
+            run = self._run(checkpoint, checkpoint_every, backend)
+            self._state.served = run.fit(data, old.provenance if old else self._origin)
         return self
 
     def update(
         self,
-        sentences: Sentences,
+        sentences: Any,
         side_info: Any = None,
         *,
         epochs: int | None = None,
+        retire: Keys = (),
+        restore: Keys = (),
         retire_after: int | None = None,
+        force: bool = False,
         checkpoint: PathLike | None = None,
         checkpoint_every: float = defaults.CHECKPOINT_SECONDS,
     ) -> Self:
-        """Train on from the current weights with a new log, and return the model.
+        """Train on from the current weights with a new log, and return the model. See docs/nightly.md.
 
-        `retire_after=n` removes the items that were in no log and no side information of the last n updates.
+        A path or a table is read as the first one was. Events that the model has absorbed are skipped.
+
+        Args:
+            retire, restore: Ids to remove for good, and retired ids that may come back.
+            retire_after: Remove the items that were in no log and no side information of so many updates.
+            force: Absorb the inputs even if they match nothing in the model, or were absorbed before.
         """
-        snapshot = self._snapshot
-        side, corpus = as_side_info(side_info, like=snapshot.catalogue.side), as_corpus(sentences)
-        catalogue = snapshot.catalogue.with_log(corpus, side, self.settings.scoring.traffic_kept)
-        if retire_after is not None:
-            catalogue = catalogue.take(catalogue.idle < whole_number("retire_after", retire_after, 1))
         settings = self.settings if epochs is None else replace(self.settings, epochs=epochs)
-        self._fit(TrainingSet(corpus, catalogue, settings, snapshot.weights), checkpoint, checkpoint_every)
-        self._training_set = None
+        with self._state.turn():
+            old = self._snapshot
+            update = inputs.read_update(old, sentences, side_info, retire, restore, retire_after, force)
+            self._state.served = update.applied(old, settings, self._run(checkpoint, checkpoint_every))
+            self._training_set = None
         return self
 
-    def _fit(
-        self, data: TrainingSet, path: PathLike | None, seconds: float, backend: TrainingBackend | None = None
-    ) -> None:
-        trainer, before = data.start(self.workers), (self._state, self.losses)
-        checkpoint = None if path is None else Checkpoint(path, seconds, trainer)
-
-        def snapshot() -> Snapshot:
-            return Snapshot.build(trainer.weights, data.catalogue, self.workers)
-
-        def on_event(event: str, position: Position) -> None:
-            if self.callbacks:
-                self._state, self.losses = snapshot, position.losses
+    def _run(
+        self, checkpoint: PathLike | None, seconds: float, backend: TrainingBackend | None = None
+    ) -> Run:
+        def call_back(event: str, preview: Preview) -> None:
+            with self._state.calling_back(preview):
                 notify(self.callbacks, event, self)
 
-        try:
-            losses = run_epochs(trainer, on_event, self.progress, checkpoint, backend)
-            self._state, self.losses = self._snapshot if self.callbacks else snapshot(), losses
-        except BaseException:
-            self._state, self.losses = before
-            raise
-        if checkpoint and not self.keep_checkpoint:
-            checkpoint.path.unlink(missing_ok=True)
+        return Run(
+            self.workers,
+            self.progress,
+            self.callbacks,
+            call_back,
+            checkpoint,
+            seconds,
+            self.keep_checkpoint,
+            backend,
+        )
 
-    def add_items(self, side_info: Any) -> list[Key]:
-        """Serve new items, or old ones with new attributes. Return the ids that have no known value."""
-        old = self._snapshot
-        side = as_side_info(side_info, like=old.catalogue.side)
-        self._state = new = Snapshot.build(old.weights, old.catalogue.with_items(side), self.workers)
-        if unserved := side.items.keys(np.flatnonzero(new.items.rows(side.items) < 0)):
-            message = f"{len(unserved):,} of the items have no known value and are not served: {unserved[:5]}"
-            warnings.warn(message, stacklevel=2)
+    def add_items(self, side_info: Any, *, force: bool = False) -> list[Key]:
+        """Serve new or retired items, or change some attributes. Return the ids that have no known value."""
+        with self._state.turn():
+            side = inputs.later_side(self._snapshot, side_info, force)
+            self._state.served, unserved = changes.with_items(self._snapshot, side, self.workers)
         return unserved
 
     def remove_items(self, keys: Keys) -> None:
-        """Stop serving these items. If one is unknown, none is removed."""
-        old = self._snapshot
-        kept = np.ones(len(old.catalogue), np.bool_)
-        kept[old.catalogue.items.known_rows(keys)] = False
-        self._state = Snapshot.build(old.weights, old.catalogue.take(kept), self.workers)
+        """Retire these items, until `add_items` brings them back. If one is unknown, none is removed."""
+        with self._state.turn():
+            self._state.served = changes.without_items(self._snapshot, keys, self.workers)
 
     def export_neighbors(
         self,
@@ -217,13 +228,13 @@ class EGES(Recommender):
 
     def save(self, path: PathLike) -> None:
         """Write the model to one file, atomically."""
-        model_file.save(path, self._snapshot, self.settings, self.losses)
+        model_file.save(path, self._snapshot, self.settings)
 
     @classmethod
     def load(cls, path: PathLike, mmap: bool = False) -> Self:
         """Open a saved model. With `mmap`, processes share its pages, and it opens at once."""
-        snapshot, losses = model_file.load(path, bool(mmap))
+        snapshot = model_file.load(path, bool(mmap))
         model = cls.__new__(cls)
         model._set_up(snapshot.weights.settings, None, (), None)
-        model._state, model.losses = snapshot, losses
+        model._state.served = snapshot
         return model

@@ -196,7 +196,9 @@ def test_callbacks_see_the_model_as_it_trains(capsys):
     assert "100%" in capsys.readouterr().err
 
 
-def test_a_second_training_goes_on_from_the_first(model):
+@pytest.mark.parametrize("objective", ["cosine", "dot"])
+def test_a_second_training_goes_on_from_the_first(objective):
+    model = EGES(SESSIONS, SIDE, objective=objective, vector_size=24, epochs=5, workers=1, sample=0).train()
     first = model.losses
     assert model.train().losses[0] < first[0]
 
@@ -232,7 +234,7 @@ def test_a_workers_error_reaches_the_caller_and_leaves_the_model_whole(model, mo
     before, model.workers = model.wv.vectors.copy(), 2
     monkeypatch.setattr(trainer.Trainer, "_rate", lambda self, step: 1 / (5 - step))
     with pytest.raises((ZeroDivisionError, DivergenceError)):
-        model.update(SESSIONS)
+        model.update(SESSIONS[1:])
     assert np.array_equal(model.wv.vectors, before)
 
 

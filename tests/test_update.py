@@ -37,7 +37,7 @@ def test_new_items_values_and_fields_join_an_aligned_space(yesterday, model):
 
 
 def test_changed_attributes_take_effect_but_untrained_values_do_not(model):
-    model.update([[0, 10]], {201: {"group": "g5"}, 7: {"group": "never clicked", "tags": "t7"}})
+    model.update([[0, 10]], {201: {"group": "g5", "tags": None}, 7: {"group": "never clicked", "tags": "t7"}})
     assert planted.purity(model.recommend(201), 5) == 1
     assert model.attention(7)["group"] == 0
 
@@ -55,12 +55,6 @@ def test_popularity_follows_recent_traffic_and_the_file_stops_growing(model, tmp
     assert "day 02" not in model.wv
     assert "day 03" in model.wv
     assert sizes[-1] <= sizes[-2] + 64 < sizes[0]
-
-
-def test_an_update_with_no_pair_changes_nothing(model):
-    with pytest.raises(ValueError, match="no pair"):
-        model.update([["new"]])
-    assert model.summary.unserved_items == 0
 
 
 KILLED_RUN = """

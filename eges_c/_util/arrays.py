@@ -29,6 +29,11 @@ def pieces(array: NDArray[Any], size: int) -> Iterator[NDArray[Any]]:
     return (array[span] for span in spans(len(array), size))
 
 
+def freeze(*arrays: NDArray[Any]) -> None:
+    for array in arrays:
+        array.setflags(write=False)
+
+
 def aligned_zeros(n_bytes: int) -> NDArray[np.uint8]:
     """Return zeros that start a cache line, and share none with other data."""
     spare = np.zeros(n_bytes + 4 * CACHE_LINE, np.uint8)

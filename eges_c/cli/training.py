@@ -1,6 +1,7 @@
 """The commands that train: train, update and evaluate."""
 
 import math
+import os
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -10,9 +11,11 @@ import click
 import eges_c
 from eges_c import defaults
 from eges_c._util.checks import whole_number, worker_count
+from eges_c._util.file_lock import claimed
 from eges_c.cli import options
-from eges_c.cli.files import among, check_model_output, examples, load_model, read_ids
+from eges_c.cli.files import among, check_model_output, load_model, read_ids
 from eges_c.cli.inputs import Inputs, is_graph, read_inputs, reads_inputs, walk_arguments
+from eges_c.cli.mistakes import MistakeError
 from eges_c.cli.options import CHECKPOINT, MACHINE, RAY, SETTINGS, json_option, output_option, whole
 from eges_c.cli.output import note, result
 from eges_c.cli.program import Command, Family, Given
@@ -24,6 +27,7 @@ UPDATE = Family(
     {
         "epochs": whole("The passes over the new log."),
         "retire_after": whole("Remove items that were in no log and no item table of the last N updates."),
+        "force": options.switch("Absorb inputs that match nothing in the model, or that it has absorbed."),
     },
 )
 TEST = Family(
@@ -84,6 +88,7 @@ def train(
     check_model_output(output, saving.get("checkpoint"), [events, table.get("source")])
     _check_run(settings, machine, saving)
     options.check_ray(ray)
+    _claim(output)
     inputs = read_inputs(events, form, log, table, walk_arguments(walking), settings.get("seed"))
     model, started = eges_c.EGES(inputs.corpus, inputs.side, **settings, **machine), time.monotonic()
     _resume(model, saving)
@@ -97,7 +102,8 @@ def train(
 @click.command(cls=Command)
 @options.model_argument
 @output_option("MODEL", "Where to save the updated model. It may be the old one's path.")
-@click.option("--retire", type=options.PATH, metavar="FILE", help="Remove the items that this file lists.")
+@click.option("--retire", type=options.PATH, metavar="FILE", help="Remove these items for good.")
+@click.option("--restore", type=options.PATH, metavar="FILE", help="Let these retired items come back.")
 @UPDATE
 @reads_inputs
 @json_option
@@ -109,6 +115,7 @@ def update(
     form: str | None,
     output: str,
     retire: str | None,
+    restore: str | None,
     as_json: bool,
     changes: Given,
     log: Given,
@@ -127,21 +134,23 @@ def update(
       eges update shop.eges today.csv --items products.csv -o shop.eges
       eges update shop.eges today.csv --retire discontinued.txt --retire-after 30 -o next.eges
     """
-    check_model_output(output, saving.get("checkpoint"), [events, table.get("source"), retire])
-    for name, value in changes.items():
-        whole_number(name, value, 1)
+    check_model_output(output, saving.get("checkpoint"), [events, table.get("source"), retire, restore])
+    for name in changes.keys() - {"force"}:
+        whole_number(name, changes[name], 1)
     _check_run({}, machine, saving)
-    model, retired = load_model(model_file, False, machine), [] if retire is None else read_ids(retire)
+    _claim(output, model_file)
+    model = load_model(model_file, False, machine)
+    retired, restored = ([] if path is None else read_ids(path) for path in (retire, restore))
     inputs = read_inputs(events, form, log, table, walk_arguments(walking), model.settings.seed)
-    if (model.catalogue.items.rows(inputs.corpus.vocabulary) < 0).all():
-        note(f"Warning: no id in {events} is in the model, {examples(model)}")
-    started = time.monotonic()
+    before, started = model.provenance, time.monotonic()
+    n_retired = len(set(among(retired, model.catalogue.items, str(retire))))
     _resume(model, saving)
-    model.update(inputs.corpus, inputs.side, **changes, **saving)
-    # Afterwards, or the new log and table would bring them back.
-    if retired := among(retired, model.catalogue.items, str(retire)):
-        model.remove_items(retired)
-        note(f"Retired {len(set(retired)):,} items")
+    model.update(inputs.corpus, inputs.side, retire=retired, restore=restored, **changes, **saving)
+    is_repeat = len(model.provenance.absorbed) == len(before.absorbed) and not changes.get("force")
+    if is_repeat and inputs.corpus.n_tokens:
+        note(f"The model has already absorbed {events}, so its events were skipped")
+    if n_retired:
+        note(f"Retired {n_retired:,} items")
     _finish(model, output, saving, inputs, started, as_json)
 
 
@@ -204,6 +213,18 @@ def _check_run(settings: Given, machine: Given, saving: Given) -> None:
     worker_count(machine.get("workers"))
     if saving and "checkpoint" not in saving:
         raise click.UsageError("--checkpoint-every needs --checkpoint.")
+
+
+def _claim(output: str, start: str | None = None) -> None:
+    """Keep other jobs off the output until the command ends. `start` is the model that this job builds on."""
+
+    def on_busy() -> None:
+        # Waiting keeps both jobs' changes only if this one then starts from what the other wrote.
+        if start is None or os.path.realpath(start) != os.path.realpath(output):
+            raise MistakeError(f"another job is writing {output}: run this one when it has ended")
+        note(f"Waiting for another job that is writing {output}")
+
+    click.get_current_context().with_resource(claimed(output, on_busy))
 
 
 def _resume(model: "eges_c.EGES", saving: Given) -> None:

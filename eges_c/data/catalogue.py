@@ -43,11 +43,14 @@ class Catalogue:
         side = self.side.select(self.items.take(kept))
         return Catalogue(side, *(getattr(self, name)[kept] for name in STATISTICS))
 
+    def without(self, ids: Vocabulary) -> "Catalogue":
+        return self.take(ids.rows(self.items) < 0) if len(ids) else self
+
     def with_items(self, side: SideInfo) -> "Catalogue":
         """Return this catalogue with more items, or new attributes for old ones."""
         if not len(side):
             return self
-        grown = self._grown(self.side.merged(side) if len(self) else replace(side, raw=None))
+        grown = self._grown(self.side.merged(side) if len(self) else replace(side, raw=None, stated=None))
         grown.idle[grown.items.rows(side.items)] = 0
         return grown._typed_like(self.counts > 0)
 

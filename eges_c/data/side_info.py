@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class SideInfo:
     offsets: Offsets
     codes: Rows
     raw: ItemTable | None = None  # Kept by read_items, so that a model can apply its own rules.
+    stated: Mask | None = None  # [items, fields]: which cells were given, empty or not. None means all.
 
     @classmethod
     def empty(cls) -> "SideInfo":
@@ -103,27 +104,44 @@ class SideInfo:
         return SideInfo(items, self.fields, tuple(values), *_group([pairs], len(items)))
 
     def merged(self, newer: "SideInfo") -> "SideInfo":
-        """Let newer's items replace or join these. New fields and values follow the old ones."""
-        fields, values = list(self.fields), list(self.values)
+        """Let the cells that `newer` states replace these. New items, fields and values follow the old."""
+        fields, values, places = list(self.fields), list(self.values), []
         for field, vocabulary in zip(newer.fields, newer.values, strict=True):
-            if (at := self.find_field(field.name)) is None:
+            at = self.find_field(field.name)
+            places.append(len(fields) if at is None else at)
+            if at is None:
                 fields.append(field)
                 values.append(vocabulary)
+            elif not len(values[at]):  # An empty column has not settled its rule.
+                fields[at], values[at] = replace(field, name=fields[at].name), vocabulary
             elif replace(field, name=fields[at].name) == fields[at]:
                 values[at] = values[at].union(vocabulary)
             else:
                 raise ValueError(f"field {field.name!r} is split or binned in two different ways")
         both = SideInfo(self.items.union(newer.items), tuple(fields), tuple(values), self.offsets, self.codes)
-        rows = both.items.rows(newer.items)
+        rows, recoded = both.items.rows(newer.items), self.codes_in(both)
+        stated = np.zeros((len(newer), len(fields)), np.bool_)
+        stated[:, places] = True if newer.stated is None else newer.stated
+        old = self.held.take(np.where(rows < len(self), rows, -1))
+        old = old.keep(~stated[old.owners, self.field_of[old.values]])
         # Sorting needs doing only for the newer items: the old codes keep their order.
-        offsets, codes = _group([_pairs(newer.held.owners, newer.codes_in(both)[newer.codes])], len(newer))
+        given = _pairs(newer.held.owners, newer.codes_in(both)[newer.codes])
+        offsets, codes = _group([_pairs(old.owners, recoded[old.values]), given], len(newer))
         sources = np.arange(len(both), dtype=np.int32)
         sources[rows] = len(self) + np.arange(len(newer))
         offsets = np.concatenate([self.offsets, self.offsets[-1] + offsets[1:]])
-        offsets, codes = Ragged(offsets, np.concatenate([self.codes_in(both)[self.codes], codes])).take(
-            sources
-        )
+        offsets, codes = Ragged(offsets, np.concatenate([recoded[self.codes], codes])).take(sources)
         return replace(both, offsets=offsets, codes=codes)
+
+    def with_fields(self, wanted: Mask) -> "SideInfo":
+        """Keep the marked fields."""
+        if wanted.all():
+            return self
+        kept = wanted[self.field_of]
+        held = self.held.renumbered(np.where(kept, kept.cumsum(dtype=np.int32) - 1, -1))
+        fields, values = tuple(compress(self.fields, wanted)), tuple(compress(self.values, wanted))
+        stated = None if self.stated is None else self.stated[:, wanted]
+        return SideInfo(self.items, fields, values, *held, stated=stated)
 
     def codes_in(self, other: "SideInfo") -> Rows:
         """For each of these codes, return other's code for the same field and value, or -1."""

@@ -11,6 +11,7 @@ from eges_c._native.ids import IdIndex, PackedIds, pack_integers, pack_sequences
 from eges_c._util.arrays import Offsets, Rows, pieces, spans
 from eges_c._util.lazy import lazy
 from eges_c._util.ragged import are_offsets
+from eges_c.data.files import is_table
 
 Key = int | str
 Keys = Key | Iterable[Key]
@@ -159,7 +160,9 @@ def as_keys(keys: Keys) -> list[Key]:
         return keys
     if isinstance(keys, KEY_TYPES):
         return [keys]
-    if isinstance(keys, bytes) or not isinstance(keys, Iterable):
+    if is_table(keys):  # Iterating over one gives its columns, or their names.
+        raise TypeError("expected a list of ids, not a table: pass its column of ids, such as table['item']")
+    if isinstance(keys, bytes) or not isinstance(keys, Iterable) or getattr(keys, "ndim", 1) != 1:
         raise TypeError(f"expected an id or a list of ids, not {keys!r:.80}")
     return as_list(keys)
 

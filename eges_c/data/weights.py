@@ -85,6 +85,11 @@ class Weights:
         """The part of each field's logit that all items share. It is measured, not trained."""
         return self.table[-1, self.layout.logits + 1 : self.layout.logits + self.n_logits]
 
+    def copy(self) -> "Weights":
+        weights = Weights(self.side, self.settings)
+        weights.table[:] = self.table
+        return weights
+
     def randomise(self, workers: int) -> None:
         table, settings = self.table, self.settings
         bound = self.objective.start_bound(settings.vector_size)

@@ -8,10 +8,13 @@ import numpy as np
 from eges_c import defaults
 from eges_c._util.arrays import Doubles, Rows, spans
 from eges_c.data.corpus import Corpus, count_rows, rank_rows
+from eges_c.data.log_marks import edge_marks
+from eges_c.data.provenance import Provenance, Reading
 from eges_c.data.sentences import Sentences, as_corpus
 from eges_c.data.vocabulary import Key, Vocabulary
 from eges_c.graph.adjacency import BLOCK, Adjacency, Edges
 from eges_c.graph.edges import as_edges
+from eges_c.graph.origin import origin_of
 from eges_c.graph.walks import Walks
 from eges_c.settings import Settings
 
@@ -19,8 +22,11 @@ from eges_c.settings import Settings
 class ItemGraph:
     """A directed, weighted graph of items. Make one with `from_sessions` or `from_edges`."""
 
-    def __init__(self, vocabulary: Vocabulary, adjacency: Adjacency, traffic: Doubles) -> None:
+    def __init__(
+        self, vocabulary: Vocabulary, adjacency: Adjacency, traffic: Doubles, origin: Provenance
+    ) -> None:
         self.vocabulary, self._adjacency, self._traffic = vocabulary, adjacency, traffic
+        self._origin = origin
 
     @classmethod
     def from_sessions(cls, sessions: Sentences) -> "ItemGraph":
@@ -29,7 +35,7 @@ class ItemGraph:
         order = corpus.ranked()
         order = order[corpus.counts[order] > 0]
         adjacency = _renumbered(lambda: _transitions(corpus), order, len(corpus.vocabulary))
-        return cls(corpus.vocabulary.take(order), adjacency, corpus.traffic[order])
+        return cls(corpus.vocabulary.take(order), adjacency, corpus.traffic[order], origin_of(corpus))
 
     @classmethod
     def from_edges(cls, edges: Any, directed: bool = True) -> "ItemGraph":
@@ -42,7 +48,11 @@ class ItemGraph:
         ends = (np.column_stack(block[:2]).reshape(-1) for block in _slices(arrays))
         order = rank_rows(*count_rows(ends, len(vocabulary)))
         adjacency = _renumbered(lambda: _walkable(arrays, directed), order, len(vocabulary))
-        return cls(vocabulary.take(order), adjacency, np.maximum(adjacency.totals, adjacency.incoming()))
+        reading = Reading("edges" if directed else "undirected-edges")
+        origin = Provenance(reading, absorbed=edge_marks(vocabulary, *arrays))
+        return cls(
+            vocabulary.take(order), adjacency, np.maximum(adjacency.totals, adjacency.incoming()), origin
+        )
 
     @property
     def n_nodes(self) -> int:
@@ -76,7 +86,9 @@ class ItemGraph:
         `walk_length` counts items, the first included. `p` and `q` are node2vec's: a small `p` favours going
         back, and a small `q` favours moving away. With both at 1 this is DeepWalk.
         """
-        return Walks(self.vocabulary, self._adjacency, self._traffic, num_walks, walk_length, p, q, seed)
+        return Walks(
+            self.vocabulary, self._adjacency, self._traffic, num_walks, walk_length, p, q, seed, self._origin
+        )
 
 
 def _renumbered(blocks: Callable[[], Iterator[Edges]], order: Rows, n_rows: int) -> Adjacency:

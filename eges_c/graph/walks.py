@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from eges_c._util.arrays import Doubles, Mask, Rows
 from eges_c._util.checks import real_number, whole_number
 from eges_c._util.lazy import lazy
 from eges_c.data.corpus import LISTED, Chunk, Corpus, count_rows, digest
+from eges_c.data.provenance import Provenance
 from eges_c.data.vocabulary import Key, Vocabulary
 from eges_c.graph.adjacency import Adjacency
 
@@ -33,12 +35,15 @@ class Walks(Corpus):
         p: float,
         q: float,
         seed: int,
+        origin: Provenance,
     ) -> None:
         self.vocabulary, self.adjacency, self._traffic = vocabulary, adjacency, traffic
         self.num_walks = whole_number("num_walks", num_walks, 1, MAX_WALKS)
         self.walk_length = whole_number("walk_length", walk_length, 1, MAX_WALK_LENGTH)
         self.p, self.q = real_number("p", p, *BIASES), real_number("q", q, *BIASES)
         self.seed = whole_number("seed", seed)
+        arguments = {name: getattr(self, name) for name in ("num_walks", "walk_length", "p", "q", "seed")}
+        self.origin = replace(origin, walks=arguments)
         _ = adjacency.choices  # built once here, and not by every worker at the same time
 
     def __len__(self) -> int:

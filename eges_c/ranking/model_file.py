@@ -9,6 +9,7 @@ from eges_c._util import storage
 from eges_c._util.atomic import PathLike
 from eges_c._util.storage import Arrays, nested, section
 from eges_c.data.catalogue import Catalogue
+from eges_c.data.provenance import Provenance
 from eges_c.data.side_info import SideInfo
 from eges_c.data.weights import RowLayout, Weights
 from eges_c.errors import ModelFileError
@@ -19,19 +20,25 @@ from eges_c.tuning import Learning, Scoring
 
 KIND = "EGES"
 # A section is JSON with the arrays under its name. A feature adds one, and models without it leave it out.
-SECTIONS = {"inventory", "trained"}
+SECTIONS = {"inventory", "trained", "provenance"}
 
 Record = TypeVar("Record", Settings, Learning, Scoring)
 
 
-def save(path: PathLike, snapshot: Snapshot, settings: Settings, losses: list[float]) -> None:
-    weights, parts = snapshot.weights, {"inventory": snapshot.catalogue.to_arrays()}
+def save(path: PathLike, snapshot: Snapshot, settings: Settings) -> None:
+    storage.write(path, KIND, *contents(snapshot, settings))
+
+
+def contents(snapshot: Snapshot, settings: Settings) -> tuple[dict[str, Any], Arrays]:
+    """Return all that a file or a pickle holds."""
+    weights = snapshot.weights
+    parts = {"inventory": snapshot.catalogue.to_arrays(), "provenance": snapshot.provenance.to_arrays()}
     if weights.side is not snapshot.catalogue.side:
         parts["trained"] = weights.side.to_arrays()
     meta = {
         "settings": asdict(settings),
         "layout": weights.layout._asdict(),
-        "losses": losses,
+        "losses": snapshot.losses,
         "sections": {name: about for name, (about, _) in parts.items()},
     }
     arrays = {
@@ -42,15 +49,18 @@ def save(path: PathLike, snapshot: Snapshot, settings: Settings, losses: list[fl
     }
     for name, (_, own_arrays) in parts.items():
         arrays |= nested(name, own_arrays)
-    storage.write(path, KIND, meta, arrays)
+    return meta, arrays
 
 
-def load(path: PathLike, mmap: bool) -> tuple[Snapshot, list[float]]:
-    version, meta, arrays = storage.read(path, KIND, mmap)
+def load(path: PathLike, mmap: bool) -> Snapshot:
+    return from_contents(path, *storage.read(path, KIND, mmap))
+
+
+def from_contents(path: PathLike, version: int, meta: dict[str, Any], arrays: Arrays) -> Snapshot:
     try:
         meta = migrate(version, meta, arrays)
         if not (unknown := meta["sections"].keys() - SECTIONS):
-            return _snapshot(meta, arrays), list(map(float, meta["losses"]))
+            return _snapshot(meta, arrays)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise ModelFileError(f"{path} is damaged: {error}") from error
     # Answering without a part of the model would be silently wrong.
@@ -80,9 +90,10 @@ def _snapshot(meta: dict[str, Any], arrays: Arrays) -> Snapshot:
     found: list[Any] = [(array.shape, array.dtype) for array in (vectors, warm, bias)]
     if found != expected:
         raise ValueError("the served vectors do not match the items")
-    snapshot = Snapshot(weights, catalogue, vectors, warm)
-    snapshot.bias = bias
-    return snapshot
+    provenance = Provenance()
+    if "provenance" in sections:
+        provenance = Provenance.from_arrays(sections["provenance"], section("provenance", arrays))
+    return Snapshot(weights, catalogue, provenance, tuple(map(float, meta["losses"])), vectors, warm, bias)
 
 
 def _whole(kind: type[Record], stored: dict[str, Any]) -> Record:

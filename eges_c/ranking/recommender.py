@@ -12,6 +12,8 @@ from eges_c._util.arrays import Floats
 from eges_c._util.checks import whole_number, worker_count
 from eges_c._util.ragged import Ragged
 from eges_c.data.catalogue import Catalogue
+from eges_c.data.files import is_table
+from eges_c.data.provenance import Provenance
 from eges_c.data.vocabulary import KEY_TYPES, Key, Keys, Ranking, Vocabulary, as_keys
 from eges_c.ranking.rules import allowed_rows
 from eges_c.ranking.snapshot import Snapshot
@@ -27,7 +29,6 @@ class Recommender(ABC):
     """Each query reads `_snapshot` once, so that its answer comes from one state of the model."""
 
     settings: Settings
-    losses: list[float]
     _workers: int | None  # None stands for every core, which a small query never needs to count
 
     @property
@@ -53,6 +54,11 @@ class Recommender(ABC):
         return self._snapshot.catalogue
 
     @property
+    def provenance(self) -> Provenance:
+        """How the model's inputs were read, which logs it has absorbed, and which items are `retired`."""
+        return self._snapshot.provenance
+
+    @property
     def cold_items(self) -> list[Key]:
         """The ids that are served from side information alone."""
         snapshot = self._snapshot
@@ -60,7 +66,7 @@ class Recommender(ABC):
 
     @property
     def summary(self) -> ModelSummary:
-        return ModelSummary.of(self._snapshot, self.losses)
+        return ModelSummary.of(self._snapshot)
 
     def attention(self, key: Key) -> dict[str, float]:
         """Return the weights of the item's own row and of each field, which sum to 1."""
@@ -105,6 +111,11 @@ class Recommender(ABC):
         """Return `recommend` for each history, at matrix-product speed."""
         if isinstance(histories, KEY_TYPES):
             raise TypeError(f"histories is a list of histories, not the single id {histories!r}")
+        if isinstance(histories, Mapping) or is_table(histories):
+            raise TypeError(
+                f"histories is a list of histories, not a {type(histories).__name__}: "
+                "pass its values(), or its column of histories. The lists come back in that order"
+            )
         snapshot, pending, rankings = self._snapshot, iter(histories), []
         items, allowed = snapshot.items, allowed_rows(snapshot, candidates, exclude, where)
         topn = min(whole_number("topn", topn, 0), len(items if allowed is None else allowed))

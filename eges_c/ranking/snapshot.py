@@ -1,10 +1,15 @@
 """A trained model at one moment. A change makes a new one, so queries from other threads never see half."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
 import numpy as np
 
-from eges_c._util.arrays import Floats, Mask, Rows
+from eges_c._util.arrays import Floats, Mask, Rows, freeze
 from eges_c._util.lazy import lazy
+from eges_c._util.memory import require_memory
 from eges_c.data.catalogue import Catalogue
+from eges_c.data.provenance import Provenance
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Key, Keys, Vocabulary
 from eges_c.data.weights import Weights
@@ -14,18 +19,37 @@ from eges_c.ranking.scorer import Scorer
 from eges_c.vectors.keyed_vectors import KeyedVectors
 
 
+@dataclass(frozen=True, eq=False, repr=False)
 class Snapshot:
-    """The served items are the first of the catalogue. The rest have neither a row nor a trained value."""
+    """The served items are the first of the catalogue. The rest have neither a row nor a trained value.
 
-    def __init__(self, weights: Weights, catalogue: Catalogue, vectors: Floats, warm: Mask) -> None:
-        self.weights, self.catalogue, self.vectors, self.warm = weights, catalogue, vectors, warm
-        everything = len(vectors) == len(catalogue)
-        self.items = catalogue.items if everything else catalogue.items.take(np.arange(len(vectors)))
-        counts = catalogue.counts[: len(vectors)].round().astype(np.int64)
-        self.wv = KeyedVectors.wrap(self.items, vectors, counts)
+    It takes over the arrays that it is given, and makes them read-only.
+    """
+
+    weights: Weights
+    catalogue: Catalogue
+    provenance: Provenance
+    losses: tuple[float, ...]  # the last run's
+    vectors: Floats
+    warm: Mask
+    stored_bias: Floats | None = None
+
+    def __post_init__(self) -> None:
+        catalogue = self.catalogue
+        freeze(
+            self.vectors, self.warm, self.weights.table, catalogue.traffic, catalogue.counts, catalogue.idle
+        )
+        freeze(*catalogue.side.held, *self.weights.side.held)
 
     @classmethod
-    def build(cls, weights: Weights, catalogue: Catalogue, workers: int) -> "Snapshot":
+    def build(
+        cls,
+        weights: Weights,
+        catalogue: Catalogue,
+        provenance: Provenance,
+        losses: Sequence[float],
+        workers: int,
+    ) -> "Snapshot":
         own, held = weights.locate(catalogue.side)
         served = (own >= 0) | (held.lengths > 0)
         n_served = int(served.sum())
@@ -37,12 +61,32 @@ class Snapshot:
         if not np.isfinite(norms).all():
             raise DivergenceError.at(weights.settings.rates[0])
         vectors[:, -1] += norms * _evidence(weights, catalogue.counts[:n_served], own >= 0)
-        return cls(weights, catalogue, vectors, own >= 0)
+        return cls(weights, catalogue, provenance, tuple(losses), vectors, own >= 0)
+
+    def serving(self, catalogue: Catalogue, provenance: Provenance, workers: int) -> "Snapshot":
+        """Return the snapshot that serves another catalogue from these weights."""
+        if catalogue is self.catalogue:
+            return replace(self, provenance=provenance)
+        require_memory({"the served vectors": 4 * len(catalogue) * self.weights.settings.vector_size})
+        return self.build(self.weights, catalogue, provenance, self.losses, workers)
+
+    @lazy
+    def items(self) -> Vocabulary:
+        known, n_served = self.catalogue.items, len(self.vectors)
+        return known if n_served == len(known) else known.take(np.arange(n_served))
+
+    @lazy
+    def wv(self) -> KeyedVectors:
+        counts = self.catalogue.counts[: len(self.vectors)].round().astype(np.int64)
+        return KeyedVectors.wrap(self.items, self.vectors, counts).frozen()
 
     @lazy
     def bias(self) -> Floats:
-        warm = np.pad(self.warm, (0, len(self.catalogue) - len(self.warm)))
-        return popularity_bias(self.catalogue, warm, self.weights)[: len(self.warm)]
+        if (bias := self.stored_bias) is None:
+            warm = np.pad(self.warm, (0, len(self.catalogue) - len(self.warm)))
+            bias = popularity_bias(self.catalogue, warm, self.weights)[: len(self.warm)]
+        freeze(bias)
+        return bias
 
     @lazy
     def scorer(self) -> Scorer:

@@ -21,7 +21,7 @@ class ModelSummary:
     losses: list[float]
 
     @classmethod
-    def of(cls, snapshot: Snapshot, losses: list[float]) -> "ModelSummary":
+    def of(cls, snapshot: Snapshot) -> "ModelSummary":
         weights, catalogue, n_warm = snapshot.weights, snapshot.catalogue, int(snapshot.warm.sum())
         return cls(
             "EGES" if weights.attends else "GES" if weights.side.fields else "BGE",
@@ -33,7 +33,7 @@ class ModelSummary:
             len(catalogue) - len(snapshot.items),
             int(np.count_nonzero(catalogue.side.held.lengths)),
             {f.name: len(values) for f, values in zip(weights.side.fields, weights.side.values, strict=True)},
-            list(losses),
+            list(snapshot.losses),
         )
 
     def __str__(self) -> str:

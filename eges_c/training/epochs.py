@@ -1,6 +1,5 @@
 """Take a trainer through its epochs, with losses, callbacks, a progress bar and checkpoints."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -59,7 +58,10 @@ def run_epochs(
             position.total_loss += loss
             if checkpoint and checkpoint.due:
                 checkpoint.save(position)
-        position.losses.append(position.loss / position.mass if position.mass else math.nan)
+        # Subsampling may leave an epoch of a tiny corpus no pair. It then takes the nearest measured loss.
+        earlier = position.losses or [0.0]
+        loss = position.loss / position.mass if position.mass else earlier[-1]
+        position.losses = [*(measured or loss for measured in position.losses), loss]
         position.loss = position.mass = 0
 
     with backend(trainer) if backend else nullcontext(trainer.run) as run:

@@ -2,6 +2,9 @@
 
 Gradients cannot tell: a field of random values helps to memorise the training pairs as well as a real one.
 This test looks only at pairs of different items, so there is nothing to memorise.
+
+The evidence is an array of counts, [kind of pair, seen or by chance, values shared or pairs, field].
+Counts add up over a model's logs, so a day has as much say as it has pairs.
 """
 
 import numpy as np
@@ -13,18 +16,61 @@ from eges_c.data.side_info import SideInfo
 from eges_c.settings import Settings
 from eges_c.tuning import Learning
 
+ENOUGH_PAIRS = 100  # a field with fewer, and with far fewer than another field, loses weight in proportion
+EVIDENCE_KEPT = 0.9  # at each update, unless the new log is too small to make up for the rest
 
-def field_logits(corpus: Corpus, item_of: Rows, side: SideInfo, settings: Settings) -> Doubles:
-    """Return a logit for each field: near 0 if it is useful, and far below if it is noise."""
-    learning, generator = settings.learning, np.random.default_rng(settings.seed)
-    items, neighbours = _neighbours(corpus, item_of, learning, generator)
+
+def measure(corpus: Corpus, item_of: Rows, side: SideInfo, settings: Settings) -> Doubles:
+    """Return one log's evidence."""
+    generator = np.random.default_rng(settings.seed)
+    items, neighbours = _neighbours(corpus, item_of, settings.learning, generator)
     # Items that are neighbours, and items with a neighbour in common, as two phone cases have the phone.
     siblings = np.flatnonzero(items[1:] == items[:-1])
     kinds_of_pairs = (items, neighbours), (neighbours[siblings], neighbours[siblings + 1])
-    gains = np.maximum(*(_gains(side, one, other, generator) for one, other in kinds_of_pairs))
-    weights = gains / (gains + learning.half_weight_gain * gains.max() + learning.noise_gain)
+    return np.array(
+        [
+            [_agreement(side, one, other), _agreement(side, one, generator.permutation(other))]
+            for one, other in kinds_of_pairs
+        ]
+    )
+
+
+def pairs_behind(evidence: Doubles) -> Doubles:
+    """Return how many pairs each field is judged by."""
+    pairs: Doubles = evidence[:, 0, 1].max(0)
+    return pairs
+
+
+def pooled(old: Doubles, old_side: SideInfo, new: Doubles, side: SideInfo) -> Doubles:
+    """Add older evidence to newer. It fades, and says nothing about values that have since been replaced."""
+    n_old = old.shape[-1]  # new fields follow the old
+    kept = np.maximum(EVIDENCE_KEPT, 1 - pairs_behind(new)[:n_old] / np.maximum(pairs_behind(old), 1))
+    total = new.copy()
+    total[..., :n_old] += old * kept * _unchanged(old_side, side) ** 2  # a pair has two items
+    return total
+
+
+def field_logits(evidence: Doubles, learning: Learning) -> Doubles:
+    """Return a logit for each field: near 0 if it is useful, and far below if it is noise or untested."""
+    seen, chance = ((evidence[:, :, 0] + 1) / (evidence[:, :, 1] + 2)).swapaxes(0, 1)
+    # How far agreement is from chance, as a KL divergence. Few pairs get the benefit of the doubt.
+    gains = seen * np.log(seen / chance) + (1 - seen) * np.log((1 - seen) / (1 - chance))
+    gains, pairs = (gains + 1 / (evidence[:, 0, 1] + 1)).max(0), pairs_behind(evidence)
+    trust = np.minimum(pairs / np.clip(pairs.max() / 4, 1, ENOUGH_PAIRS), 1)
+    weights = (
+        trust * gains / (gains + learning.half_weight_gain * (trust * gains).max() + learning.noise_gain)
+    )
     logits: Doubles = np.log(np.maximum(weights, learning.least_field_weight))
     return logits
+
+
+def _unchanged(old: SideInfo, new: SideInfo) -> Doubles:
+    """Return, for each old field, the share of its values that the items which are still here still have."""
+    owners, codes = new.items.rows(old.items).astype(np.int64)[old.held.owners], old.codes_in(new)[old.codes]
+    held = np.append(new.held.owners.astype(np.int64) << 32 | new.codes, np.iinfo(np.int64).max)
+    wanted, fields, n_fields = owners << 32 | codes, old.field_of[old.codes], len(old.fields)
+    same = np.bincount(fields, held[held.searchsorted(wanted)] == wanted, n_fields)
+    return np.asarray(same / np.maximum(np.bincount(fields, owners >= 0, n_fields), 1))
 
 
 def _neighbours(
@@ -45,17 +91,8 @@ def _neighbours(
     return items.astype(np.int32), packed[order].astype(np.int32)
 
 
-def _gains(side: SideInfo, one: Rows, other: Rows, generator: np.random.Generator) -> Doubles:
-    """Return, for each field, how far paired items' agreement is from chance, as a KL divergence."""
-    seen, n_seen = _agreement(side, one, other)
-    chance, _ = _agreement(side, one, generator.permutation(other))
-    gains: Doubles = seen * np.log(seen / chance) + (1 - seen) * np.log((1 - seen) / (1 - chance))
-    # With few pairs to go by, a field gets the benefit of the doubt.
-    return gains + 1 / (n_seen + 1)
-
-
-def _agreement(side: SideInfo, one: Rows, other: Rows) -> tuple[Doubles, Doubles]:
-    """Return each field's share of values that the other item has too, and the pairs behind it."""
-    shared, pairs = np.zeros((2, len(side.fields)))
-    count_agreement(side.offsets, side.codes, side.field_starts, one, other, shared, pairs)
-    return (shared + 1) / (pairs + 2), pairs
+def _agreement(side: SideInfo, one: Rows, other: Rows) -> Doubles:
+    """Return, for each field, the summed share of values that the other item has too, and the pairs."""
+    counts = np.zeros((2, len(side.fields)))
+    count_agreement(side.offsets, side.codes, side.field_starts, one, other, *counts)
+    return counts

@@ -4,16 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from eges_c._util.arrays import Mask
+from eges_c._util.arrays import Doubles, Mask
 from eges_c._util.memory import require_memory
 from eges_c.data.catalogue import Catalogue
-from eges_c.data.corpus import Corpus
+from eges_c.data.corpus import Corpus, survival
 from eges_c.data.side_info import SideInfo
 from eges_c.data.weights import Weights
 from eges_c.errors import NothingToLearnError
 from eges_c.settings import Settings
-from eges_c.training.field_logits import field_logits
+from eges_c.training.field_logits import field_logits, measure, pairs_behind, pooled
 from eges_c.training.trainer import Trainer
+
+LEAST_SAMPLED = 50  # if the default subsampling would leave a whole run fewer paired events, it is turned off
+SOLID_PAIRS = 2000  # so many overrule field weights whose evidence was not kept
 
 
 class TrainingSet:
@@ -23,9 +26,18 @@ class TrainingSet:
     """
 
     def __init__(
-        self, corpus: Corpus, catalogue: Catalogue, settings: Settings, older: Weights | None = None
+        self,
+        corpus: Corpus,
+        catalogue: Catalogue,
+        settings: Settings,
+        older: Weights | None = None,
+        older_evidence: Doubles | None = None,
     ) -> None:
         self.corpus, self.catalogue, self.older = corpus, catalogue, older
+        self._older_evidence = older_evidence
+        self.field_evidence: Doubles | None = None  # known once the run has started
+        if not corpus.n_tokens:
+            raise NothingToLearnError("sentences is empty, so there is no pair of items to learn from")
         rows = catalogue.items.rows(corpus.vocabulary)
         counts = np.maximum(np.pad(catalogue.counts, (0, 1))[rows], corpus.counts)
         paired = corpus.paired((rows >= 0) & (counts >= settings.min_count))
@@ -43,24 +55,38 @@ class TrainingSet:
         if older is not None:
             self.side = _with_trained_values(self.side, active[trained], older.side)
         self.settings = settings.for_input(corpus.n_tokens, int(paired.sum()))
+        if older is None and settings.sample == Settings.sample:
+            surviving = self.frequencies @ survival(self.frequencies, settings.sample) ** 2
+            if surviving * self.settings.n_epochs(corpus.n_tokens, len(self.side)) < LEAST_SAMPLED:
+                self.settings = replace(self.settings, sample=0)
 
-    def start(self, workers: int) -> Trainer:
+    def start(self, workers: int, n_copies: int = 0) -> Trainer:
+        """`n_copies` is how many copies of the weights the caller may hold beside them."""
         weights, settings = Weights(self.side, self.settings), self.settings
         require_memory(
             {
-                "the weights": weights.n_bytes,
+                "the weights": (1 + n_copies) * weights.n_bytes,
                 "the served vectors": 4 * len(self.catalogue) * settings.vector_size,
                 "indexes": 60 * len(self.catalogue) + 8 * len(self.catalogue.side.codes),
             }
         )
         weights.randomise(workers)
-        n_measured = 0 if self.older is None else len(self.older.side.fields)
         if self.older is not None:
             weights.inherit(self.older)
-        if weights.attends and weights.objective.measures_fields and len(self.side.fields) > n_measured:
-            logits = field_logits(self.corpus, self.item_of, self.side, settings)
-            weights.field_logits[n_measured:] = logits[n_measured:]
+        if weights.attends and weights.objective.measures_fields:
+            self._weigh_fields(weights)
         return Trainer(self.corpus, weights, workers, self.frequencies, self.item_of)
+
+    def _weigh_fields(self, weights: Weights) -> None:
+        evidence, older = measure(self.corpus, self.item_of, self.side, self.settings), self.older
+        settled: list[int] = []
+        if older is not None and self._older_evidence is not None:
+            evidence = pooled(self._older_evidence, older.side, evidence, self.side)
+        elif older is not None and pairs_behind(evidence).max() < SOLID_PAIRS:
+            settled = [at for at, values in enumerate(older.side.values) if len(values)]
+        logits = field_logits(evidence, self.settings.learning)
+        logits[settled] = weights.field_logits[settled]
+        weights.field_logits[:], self.field_evidence = logits, None if settled else evidence
 
 
 def _with_trained_values(side: SideInfo, active: Mask, older: SideInfo) -> SideInfo:
@@ -74,8 +100,6 @@ def _with_trained_values(side: SideInfo, active: Mask, older: SideInfo) -> SideI
 
 
 def _no_pairs(corpus: Corpus, settings: Settings) -> str:
-    if not corpus.n_tokens:
-        return "sentences is empty, so there is no pair of items to learn from"
     rule = f" that occur at least min_count={settings.min_count} times" if settings.min_count > 1 else ""
     return (
         f"there is no pair to learn from: none of the {len(corpus):,} sequences has two different items{rule}"

@@ -1,17 +1,14 @@
 """Vectors and attributes looked up by id: the container half of `KeyedVectors`."""
 
-import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from eges_c._util.arrays import Floats, Rows, unit
+from eges_c._util.arrays import Floats, Rows, freeze, unit
 from eges_c._util.checksums import MappedFile, mapped_file, require_intact
 from eges_c.data.vocabulary import KEY_TYPES, Key, Vocabulary
-
-_folding = threading.Lock()
 
 
 def require_float32(dtype: DTypeLike) -> None:
@@ -21,6 +18,8 @@ def require_float32(dtype: DTypeLike) -> None:
 
 class VectorTable:
     """Ids with one float32 vector each. An integer is an id, never a row number."""
+
+    _is_frozen = False
 
     def __init__(self, vector_size: int, count: int = 0, dtype: DTypeLike = np.float32) -> None:
         """Make an empty table, with room for `count` vectors."""
@@ -45,7 +44,21 @@ class VectorTable:
             table.expandos["count"] = counts
         return table
 
+    def frozen(self) -> Self:
+        """Refuse every change from now on. A copy may change again."""
+        freeze(self._vectors, *self.expandos.values())
+        self._is_frozen = True
+        return self
+
+    def _check_changeable(self) -> None:
+        if self._is_frozen:
+            raise TypeError(
+                "a model's vectors follow from its weights, and cannot be changed: use model.add_items, "
+                "or work on a copy, copy.deepcopy(model.wv)"
+            )
+
     def _use(self, vocabulary: Vocabulary) -> None:
+        self._check_changeable()
         self._vocabulary = vocabulary
         # A vocabulary is immutable, so new ids wait here, by their text, and adding one by one stays linear.
         self._added: dict[str, tuple[int, Key]] = {}
@@ -55,7 +68,8 @@ class VectorTable:
     def __getstate__(self) -> dict[str, Any]:
         require_intact(self._vectors)
         dropped = dict.fromkeys(("_index_to_key", "_key_to_index", "_file"))
-        return {**vars(self), "_room": self._vectors, **dropped}
+        own = {"_room": self._vectors, "_added": dict(self._added), "expandos": dict(self.expandos)}
+        return vars(self) | own | dropped | {"_is_frozen": False}
 
     def _require_intact(self) -> None:
         if self._file is not None:
@@ -64,10 +78,9 @@ class VectorTable:
     @property
     def vocabulary(self) -> Vocabulary:
         self._require_intact()
-        if self._added:
-            with _folding:
-                added = Vocabulary([key for _, key in self._added.values()])
-                self._vocabulary, self._added = self._vocabulary.union(added), {}
+        if added := self._added:  # Readers that race here come to the same result, so they need no lock.
+            self._vocabulary = self._vocabulary.union(Vocabulary([key for _, key in added.values()]))
+            self._added = {}
         return self._vocabulary
 
     @property
@@ -77,6 +90,7 @@ class VectorTable:
 
     @vectors.setter
     def vectors(self, vectors: ArrayLike) -> None:
+        self._check_changeable()
         self._room = self._vectors = np.asanyarray(vectors, np.float32)
 
     @property
@@ -177,6 +191,7 @@ class VectorTable:
         replace: bool = False,
     ) -> None:
         """Append ids with their vectors and attributes. Known ids keep theirs, unless `replace`."""
+        self._check_changeable()
         vectors = np.asarray(weights, np.float32)
         if isinstance(keys, KEY_TYPES):
             if vectors.shape == (self.vector_size,) and not extras:  # scripts do this in long loops
@@ -242,6 +257,7 @@ class VectorTable:
         return (column if len(column) >= len(self) else self._column(name, column.dtype))[: len(self)]
 
     def set_vecattr(self, key: Key, attr: str, val: Any) -> None:
+        self._check_changeable()
         row = self.get_index(key)
         self._column(attr, np.asarray(val).dtype if np.isscalar(val) else np.dtype(object))[row] = val
 

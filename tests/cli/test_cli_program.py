@@ -43,7 +43,7 @@ assert not {"numpy", "duckdb"} & set(sys.modules)
     [
         ("model:EGES", [options.SETTINGS, options.MACHINE], "sentences side_info callbacks"),
         ("model:EGES.train", [options.CHECKPOINT], "backend"),
-        ("model:EGES.update", [UPDATE, options.CHECKPOINT], "sentences side_info"),
+        ("model:EGES.update", [UPDATE, options.CHECKPOINT], "sentences side_info retire restore"),
         ("model:EGES.recommend", [RECOMMEND], "history"),
         ("model:EGES.export_neighbors", [NEIGHBORS, GUARDS], "path backend"),
         (

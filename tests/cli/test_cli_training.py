@@ -132,9 +132,12 @@ def test_retired_items_go_although_the_inputs_have_them(eges, shop):
     assert before - after == {BESTSELLER, NEWCOMER} and "'never-known'" in notes
 
 
-def test_update_points_out_a_foreign_log(eges, shop):
+def test_update_refuses_a_foreign_log_unless_forced(eges, shop):
     Path("other.txt").write_text("a b c\n")
-    assert "no id in other.txt" in eges(f"update shop.eges other.txt {QUICK} -o m").stderr
+    line = f"update shop.eges other.txt --format sequences {QUICK} -o m"
+    assert "no id in the log" in eges.error(line) and "--force" in eges.error(line)
+    eges(f"{line} --force")
+    assert "a" in EGES.load("m").wv
 
 
 def test_retire_after(eges, shop):

@@ -28,10 +28,12 @@ def content(side):
 
 @quick
 @given(records, records)
-def test_merging_is_a_dict_update(old, new):
+def test_merging_replaces_the_columns_that_are_given(old, new):
     before = as_side_info(old)
     merged = before.merged(as_side_info(new))
-    assert list(content(merged).items()) == [(item, as_sets(record)) for item, record in (old | new).items()]
+    blank = {name: None for record in new.values() for name in record}
+    expected = old | {item: old.get(item, {}) | blank | record for item, record in new.items()}
+    assert list(content(merged).items()) == [(item, as_sets(record)) for item, record in expected.items()]
     assert merged.fields[: len(before.fields)] == before.fields
     for kept, grown in zip(before.values, merged.values, strict=False):
         assert list(grown)[: len(kept)] == list(kept)

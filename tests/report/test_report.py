@@ -1,3 +1,4 @@
+import dataclasses
 import shutil
 import subprocess
 import sys
@@ -101,7 +102,9 @@ def test_the_map_shows_the_planted_aisles(model):
 def test_the_map_ignores_how_often_items_were_seen():
     model = EGES(SESSIONS, **QUICK).train()
     before = Showcase(model).item_map(None)
-    model._snapshot.vectors[::2, -1] *= 100
+    vectors = model.wv.vectors.copy()
+    vectors[::2, -1] *= 100
+    model._state.served = dataclasses.replace(model._snapshot, vectors=vectors)
     np.testing.assert_array_equal(Showcase(model).item_map(None).points, before.points)
     assert before.colouring.field is None
 

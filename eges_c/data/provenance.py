@@ -1,0 +1,55 @@
+"""What a model remembers of how it was made."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from eges_c._util.arrays import Doubles, Offsets
+from eges_c._util.storage import Arrays, nested, section
+from eges_c.data.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How an input was read."""
+
+    form: str  # "log", "sequences", "edges", "undirected-edges" or "items"
+    options: dict[str, Any] = field(default_factory=dict)  # the reader's arguments, as JSON
+    queried: bool = False  # through a query, which is code and so is never stored
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """The defaults describe a model of which nothing is known, such as one from format 1."""
+
+    log: Reading | None = None
+    table: Reading | None = None
+    walks: dict[str, Any] | None = None  # the arguments of `ItemGraph.walks`
+    absorbed: Offsets = field(default_factory=lambda: np.empty(0, np.int64))  # see `log_marks`
+    retired: Vocabulary = field(default_factory=Vocabulary)
+    field_evidence: Doubles | None = None  # see `field_logits`
+
+    def absorbing(self, marks: Offsets) -> "Provenance":
+        return replace(self, absorbed=np.union1d(self.absorbed, marks))
+
+    def retiring(self, ids: Vocabulary) -> "Provenance":
+        return replace(self, retired=self.retired.union(ids))
+
+    def restoring(self, ids: Vocabulary) -> "Provenance":
+        return replace(self, retired=self.retired.take(np.flatnonzero(ids.rows(self.retired) < 0)))
+
+    def to_arrays(self) -> tuple[dict[str, Any], Arrays]:
+        meta = {
+            "log": self.log and asdict(self.log),
+            "table": self.table and asdict(self.table),
+            "walks": self.walks,
+        }
+        arrays: Arrays = {"absorbed": self.absorbed, **nested("retired", self.retired.to_arrays())}
+        return meta, arrays | ({} if self.field_evidence is None else {"field_evidence": self.field_evidence})
+
+    @classmethod
+    def from_arrays(cls, meta: dict[str, Any], arrays: Arrays) -> "Provenance":
+        log, table = (meta[name] and Reading(**meta[name]) for name in ("log", "table"))
+        retired = Vocabulary.from_arrays(section("retired", arrays))
+        return cls(log, table, meta["walks"], arrays["absorbed"], retired, arrays.get("field_evidence"))

@@ -1,0 +1,83 @@
+"""What adding, removing and updating make of a snapshot, and the guards on their inputs."""
+
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from eges_c.data.catalogue import Catalogue
+from eges_c.data.corpus import Corpus
+from eges_c.data.provenance import Provenance
+from eges_c.data.side_info import SideInfo
+from eges_c.data.vocabulary import Key, Keys, Vocabulary
+from eges_c.errors import NothingToLearnError
+from eges_c.lifecycle.fitting import Run
+from eges_c.ranking.snapshot import Snapshot
+from eges_c.settings import Settings
+from eges_c.training.training_set import TrainingSet
+
+OVERRIDE = "If that is meant, give force=True"
+
+
+def first_training_set(corpus: Corpus, side: SideInfo, settings: Settings) -> TrainingSet:
+    if len(side) and corpus.n_tokens and not _overlap(side.items, corpus.vocabulary):
+        listed, logged = side.items.examples(), corpus.vocabulary.examples()
+        raise ValueError(f"no id in side_info, such as {listed}, is in sentences, which has {logged}")
+    return TrainingSet(corpus, Catalogue.of(corpus, side), settings)
+
+
+def with_items(old: Snapshot, side: SideInfo, workers: int) -> tuple[Snapshot, list[Key]]:
+    """Return the snapshot with these items, retired or not, and those of them that it cannot serve."""
+    provenance = old.provenance.restoring(side.items)
+    new = old.serving(old.catalogue.with_items(side), provenance, workers)
+    if unserved := side.items.keys(np.flatnonzero(new.items.rows(side.items) < 0)):
+        message = f"{len(unserved):,} of the items have no known value and are not served: {unserved[:5]}"
+        warnings.warn(message, stacklevel=3)
+    return new, unserved
+
+
+def without_items(old: Snapshot, keys: Keys, workers: int) -> Snapshot:
+    known = old.catalogue.items
+    retired = known.take(np.unique(known.known_rows(keys)))
+    return old.serving(old.catalogue.without(retired), old.provenance.retiring(retired), workers)
+
+
+@dataclass(frozen=True)
+class Update:
+    """One night's changes. `corpus` holds only events that the model has not absorbed."""
+
+    corpus: Corpus
+    side: SideInfo
+    provenance: Provenance  # as it is to be afterwards
+    retire_after: int | None
+
+    def check(self, old: Snapshot) -> None:
+        """Refuse inputs that seem to be about other items, as when ids are read from the wrong column."""
+        known, logged = (old.catalogue.items, old.provenance.retired), self.corpus.vocabulary
+        has_pairs = self.corpus.n_tokens and self.corpus.paired(np.ones(len(logged), np.bool_)).any()
+        ours = f"whose ids look like {old.items.examples()}. {OVERRIDE}"
+        if has_pairs and not _overlap(logged, *known):
+            raise ValueError(f"no id in sentences, such as {logged.examples()}, is in the model, {ours}")
+        if len(listed := self.side.items) and not _overlap(listed, *known, logged):
+            raise ValueError(
+                f"no id in side_info, such as {listed.examples()}, is in sentences or in the model, {ours}"
+            )
+
+    def applied(self, old: Snapshot, settings: Settings, run: Run) -> Snapshot:
+        # A night without events is no news about any item, so neither traffic nor idleness ages.
+        if self.corpus.n_tokens:
+            catalogue = old.catalogue.with_log(self.corpus, self.side, settings.scoring.traffic_kept)
+        else:
+            catalogue = old.catalogue.with_items(self.side)
+        catalogue = catalogue.without(self.provenance.retired)
+        if self.retire_after is not None:
+            catalogue = catalogue.take(catalogue.idle < self.retire_after)
+        with suppress(NothingToLearnError):
+            data = TrainingSet(self.corpus, catalogue, settings, old.weights, old.provenance.field_evidence)
+            return run.fit(data, self.provenance)
+        return old.serving(catalogue, self.provenance, run.workers)
+
+
+def _overlap(ids: Vocabulary, *others: Vocabulary) -> bool:
+    return any((other.rows(ids) >= 0).any() for other in others)
