@@ -70,6 +70,13 @@ def _conditions(_context: click.Context, _option: click.Parameter, values: tuple
     return wanted
 
 
+def _weights(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Given:
+    pairs = [pair.rpartition("=") for pair in _split(context, option, values)]
+    if not all(action for action, _, _ in pairs):
+        raise click.BadParameter("write ACTION=WEIGHT, such as purchase=5,cart=2")
+    return {action: click.FLOAT(weight, option, context) for action, _, weight in pairs}
+
+
 def output_option(metavar: str, help: str) -> Callable[[Function], Function]:
     return click.option("-o", "--output", required=True, type=PATH, metavar=metavar, help=help)
 
@@ -102,17 +109,23 @@ LOG = Family(
         "session": text("COLUMN", "The session or basket ids."),
         "action": text("COLUMN", "The kinds of event."),
         "dwell": text("COLUMN", "The seconds spent on each item."),
+        "weight": text("COLUMN", "How much each event counts. It is never guessed."),
         "gap": text(
             "DURATION",
             "The pause that ends a session, such as 30m; 'none' keeps whole histories.",
             shown=defaults.GAP,
         ),
-        "actions": names("The actions to keep, or 'all'. Otherwise cancellations and the like are dropped."),
+        "actions": names("The actions to keep, or 'all'. Otherwise impressions, refunds and the like go."),
+        "action_weights": text(
+            "A=X,B=Y", "How much actions count, such as purchase=5. Others count 1.", multiple=True, callback=_weights
+        ),
+        "ties": choice("unordered ordered", "Whether events with one time keep the file's order.", shown="unordered"),
+        "missing_ids": names("The ids that stand for none. Otherwise NULL, NA, (not set) and the like."),
         "since": text("TIME", "Keep events from this time on, such as 2024-03-01."),
         "until": text("TIME", "Keep events before this time."),
         "drop_repeats": switch("Drop an event that repeats the item just before it."),
         "min_dwell": text("DURATION", "Drop shorter stays, such as 1s."),
-        "max_user_events": whole("Drop the users who have more events."),
+        "max_user_events": whole("Drop the users who have more events. Otherwise only those who dominate."),
         "time_format": text("FORMAT", "day-first, month-first, s, ms, us, ns, order, or a strptime pattern."),
         "header": names("The column names of a file that has none."),
         "delimiter": text("CHARACTER", "The separator, if it is not a comma, tab, semicolon or bar."),

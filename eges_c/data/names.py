@@ -8,7 +8,7 @@ ROW_NUMBERS = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # as pandas name
 _USUAL = {
     "item": (
         "itemid sku skuid productid asin articleid movieid trackid songid videoid bookid contentid listingid "
-        "goodsid stockcode itemcode productcode iid aid",
+        "goodsid stockcode itemcode productcode iid aid lineitemsku",
         "item product article movie track song video",
     ),
     "user": (
@@ -18,11 +18,12 @@ _USUAL = {
     "time": (
         "timestamp ts eventtime eventtimestamp eventts datetime actiontime clicktime unixtime unixreviewtime "
         "timestampms tsms timems",
-        "time createdat occurredat clickedat viewedat",
-        "date eventdate orderdate invoicedate purchasedate day",
+        "time createdat occurredat clickedat viewedat purchasedat orderedat transactiontimestamp "
+        "transactiontime ordertime purchasetime",
+        "date eventdate orderdate invoicedate purchasedate transactiondate datecreated createddate tdat",
     ),
     "session": (
-        "sessionid session usersession visitid basketid basket",
+        "sessionid session usersession gasessionid visitid basketid basket",
         "orderid invoiceno invoiceid invoice cartid",
     ),
     "action": (
@@ -37,8 +38,13 @@ _USUAL = {
 
 
 def fold(name: object) -> str:
-    """Reduce a column's name to what is left without case, spacing and punctuation."""
-    return re.sub(r"[\W_]+", "", str(name).casefold()) or str(name)
+    """Reduce a column's name to what is left without case, spacing, punctuation and RecBole's type."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", str(name).casefold()) or str(name)
+
+
+def words(name: str) -> str:
+    """Spell `addToCart` and `add_to_cart` as "add to cart"."""
+    return re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower()
 
 
 def usual(*roles: str) -> frozenset[str]:

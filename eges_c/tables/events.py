@@ -1,37 +1,42 @@
 """Turn a raw event log into sessions."""
 
-import re
 import tempfile
-import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from eges_c import defaults
+from eges_c._native.events import shuffle_ties
 from eges_c._util.arrays import Mask, Rows
+from eges_c._util.checks import one_of, real_number
 from eges_c.data import names
-from eges_c.data.names import fold
+from eges_c.data.corpus import Owners
 from eges_c.data.vocabulary import Vocabulary
 from eges_c.errors import BadRowError, MissingColumnError
+from eges_c.tables.actions import Actions, keeps_all
 from eges_c.tables.cells import NO_VALUE
 from eges_c.tables.delimited import Dialect
-from eges_c.tables.log import EventBatch, Log
+from eges_c.tables.log import EventBatch, Log, sort_keys
+from eges_c.tables.roles import find_columns, likely_times
 from eges_c.tables.sessions import HOUR, LogSummary, Sessions, SortedEvents
 from eges_c.tables.sources import read_table
-from eges_c.tables.table import SAMPLE, Encoder, Table
+from eges_c.tables.table import Table, renumber
 from eges_c.tables.times import Clock, Duration, Moment, as_micros, as_seconds, read_clock, spell_seconds
 
 SPILL_BYTES = 1 << 28
-# Streamed columns hold no NULL, so these stand for a faulty time or dwell.
-_MISSING, _UNREADABLE = -(2**63) + 1, -(2**63) + 2
-_ALL = frozenset({"all"})
-_UNDOING = re.compile(
-    r"\b(cancel(l?ed|l?ation)?|return(ed)?|refund(ed)?|adjust(ed|ment)?|remove(d|from\w+)?|deleted?|void(ed)?"
-    r"|chargeback|dislike|un(like|save|follow|favou?rite))s?\b"
-)
+MISSING_IDS = ("NULL", "null", "Null", "NA", "N/A", "n/a", "<NA>", "#N/A", "NaN", "nan", "None", "none", "\\N",
+               "undefined", "(not set)", "(none)", "(null)")  # fmt: skip
+# Streamed columns hold no NULL, so these stand for a faulty time or dwell, and for a rounded id.
+_MISSING, _UNREADABLE, _INEXACT = -(2**63) + 1, -(2**63) + 2, "\x01inexact"
+_HEAVIEST = 1e15  # so that the product of two weights fits 32 bits
+_REMEDIES = {
+    "time": "Give its pattern with time_format=, write a zone as +01:00",
+    "dwell": "Write it as plain seconds",
+    "weight": "Write a finite number that is not negative",
+}
 
 
 def read_events(
@@ -43,8 +48,12 @@ def read_events(
     session: str | None = None,
     action: str | None = None,
     dwell: str | None = None,
+    weight: str | None = None,
     gap: Duration | None = defaults.GAP,
     actions: str | Sequence[str] | None = None,
+    action_weights: Mapping[str, float] | None = None,
+    ties: str = "unordered",
+    missing_ids: str | Sequence[str] | None = None,
     since: Moment | None = None,
     until: Moment | None = None,
     drop_repeats: bool = False,
@@ -55,43 +64,62 @@ def read_events(
     delimiter: str | None = None,
     encoding: str = defaults.ENCODING,
     skip_bad_rows: bool = False,
+    query: str | None = None,
 ) -> Sessions:
     """Read a log of events as sessions. The result's `summary` accounts for every row.
 
     Args:
         source: A CSV, Parquet or JSON Lines file, folder or glob, or a pandas, polars or Arrow table.
         user, item, time, session, action, dwell: Column names. Usual ones are found; "" means none.
+        weight: The column that says how much each event counts. It is never guessed.
         gap: The pause that ends a session, in seconds or as "30m". "auto" takes a session column, or else an
             hour, widened on sparse logs. None keeps a user's whole history.
-        actions: The actions to keep, or "all". By default all but cancellations, returns and the like.
+        actions: The actions to keep, or "all". By default all but impressions, returns and the like.
+        action_weights: How much actions count, as in `{"purchase": 5}`. Others count 1. It multiplies `weight`.
+        ties: "ordered" trusts the input's order for the events of one session and one real time.
+        missing_ids: The ids that stand for none. By default "NULL", "NA", "(not set)" and the like.
         since, until: Keep events from this time on, and before that one.
         drop_repeats: Drop an event that repeats the item just before it.
         min_dwell: Drop shorter stays, by the dwell column or else by the time to the next event.
-        max_user_events: Drop the users who have more events than this.
+        max_user_events: Drop the users who have more events than this. By default, those who dominate.
         time_format: "day-first", "month-first", "s", "ms", "us", "ns", "order", or a strptime pattern.
         header: The column names of a text file that has none.
         delimiter, encoding: Those of a text file.
-        skip_bad_rows: Drop and count ragged rows and unreadable times, which are otherwise an error.
+        skip_bad_rows: Drop and count ragged rows, rounded ids and unreadable cells. Otherwise they are an error.
+        query: A DuckDB SELECT over the table `source`, whose result is read as the log.
     """
     if max_user_events is not None and not max_user_events >= 1:
         raise ValueError(f"max_user_events must be at least 1, not {max_user_events!r}")
+    if not isinstance(action_weights, Mapping | None):
+        raise TypeError(f"action_weights must be a dict such as {{'purchase': 5}}, not {action_weights!r:.80}")
     word = gap.lower() if isinstance(gap, str) else ""
-    given = {"user": user, "item": item, "time": time, "session": session, "action": action, "dwell": dwell}
+    given = {"user": user, "item": item, "time": time, "session": session, "action": action}
+    given |= {"dwell": "" if dwell is None and min_dwell is None else dwell, "weight": weight or ""}
+    known = names.usual(*given.keys() - {"weight"}) | {names.fold(name) for name in given.values() if name}
     options = _Options(
         given,
         automatic=word == "auto",
-        gap=None if gap is None or word in ("auto", "none") else as_seconds(gap, "gap"),
-        actions=None if actions is None else frozenset(map(_action_key, names.as_names(actions))),
         since=since,
         until=until,
-        drop_repeats=drop_repeats,
+        queried=query is not None,
+        gap=None if gap is None or word in ("auto", "none") else as_seconds(gap, "gap"),
+        actions=None if actions is None else names.as_names(actions),
+        action_weights={
+            str(name): real_number(f"action_weights[{name!r}]", value, 0, _HEAVIEST)
+            for name, value in (action_weights or {}).items()
+        },
+        ties=one_of("ties", ties, ("unordered", "ordered")),
+        missing_ids=None if missing_ids is None else names.as_names(missing_ids),
+        drop_repeats=bool(drop_repeats),
         min_dwell=None if min_dwell is None else as_seconds(min_dwell, "min_dwell"),
-        max_user_events=max_user_events,
+        max_user_events=None if max_user_events is None else int(min(max_user_events, 2**62)),
         time_format=time_format,
-        skip_bad_rows=skip_bad_rows,
+        header=names.as_names(header),
+        delimiter=delimiter,
+        encoding=encoding,
+        skip_bad_rows=bool(skip_bad_rows),
     )
-    known = names.usual(*given) | {fold(name) for name in given.values() if name}
-    dialect = Dialect(known, names.as_names(header), delimiter, encoding, skip_bad_rows)
+    dialect = Dialect(known, options.header, delimiter, encoding, skip_bad_rows)
     return read_table(source, dialect, lambda table: _Reader(table, options).read())
 
 
@@ -99,95 +127,71 @@ def read_events(
 class _Options:
     columns: dict[str, str | None]
     automatic: bool
-    gap: float | None
-    actions: frozenset[str] | None
     since: Moment | None
     until: Moment | None
+    queried: bool
+    # The rest are plain values, and hold for a later log too.
+    gap: float | None
+    actions: list[str] | None
+    action_weights: dict[str, float]
+    ties: str
+    missing_ids: list[str] | None
     drop_repeats: bool
     min_dwell: float | None
     max_user_events: int | None
     time_format: str | None
+    header: list[str]
+    delimiter: str | None
+    encoding: str
     skip_bad_rows: bool
 
     @property
-    def chooses_actions(self) -> bool:
-        return self.actions not in (None, _ALL)
+    def lasting(self) -> dict[str, Any]:
+        passing = ("columns", "automatic", "since", "until", "queried")
+        return {name: value for name, value in vars(self).items() if name not in passing}
 
-
-def _action_key(action: object) -> str:
-    return fold(unicodedata.normalize("NFKC", str(action)))
-
-
-def _find_columns(table: Table, options: _Options) -> dict[str, int]:
-    given = options.columns
-    found = {
-        role: names.named(table.names, name, role) for role, name in given.items() if name not in (None, "")
-    }
-    wanted = {"session": options.automatic, "dwell": options.min_dwell is not None}
-    for role in given:
-        if given[role] is None and wanted.get(role, True):
-            fits = names.candidates(table.names, role, list(found.values()))
-            if role == "action" and not options.chooses_actions:  # too minor to refuse a log over
-                fits = fits[:1]
-            at = names.only(table.names, role, fits)
-            if at is not None and not (role == "session" and "user" in found and _groups_badly(table, at)):
-                found[role] = at
-    if "user" not in found and "session" not in found and given["session"] is None:
-        at = names.only(table.names, "session", names.candidates(table.names, "session", [*found.values()]))
-        found |= {} if at is None else {"session": at}
-    needs = {
-        "a log": ["item"],
-        "making sessions": ["user", "session"],
-        "actions=": ["action"] * options.chooses_actions,
-        "since= or until=": ["time"] * (options.since is not None or options.until is not None),
-        "gap=": ["time"] * (options.gap is not None),
-        "min_dwell=": ["dwell", "time"] * (options.min_dwell is not None),
-        "max_user_events=": ["user"] * (options.max_user_events is not None),
-    }
-    for need, roles in needs.items():
-        if roles and not found.keys() & roles:
-            raise MissingColumnError(
-                f"{need} needs the {' or '.join(roles)} column of {table.label}: name it with "
-                f"{' or '.join(f'{role}=' for role in roles)}. The columns are: {names.listing(table.names)}"
-                + (". If those are data, name the columns with header=" if table.delimiter else "")
-            )
-    return {role: found[role] for role in given if role in found}
-
-
-def _groups_badly(table: Table, at: int) -> bool:
-    """Tell whether a column that is named like a basket's is mostly empty, or a mere serial number."""
-    head = f"SELECT nullif({table.ids(at)}, '') v FROM source LIMIT {SAMPLE}"
-    query = f"SELECT count(*), count(v), count(DISTINCT v) FROM ({head})"
-    rows, filled, distinct = table.query(query).fetchall()[0]
-    return bool(
-        2 * filled < rows or (distinct == filled and fold(table.names[at]) not in names.surest("session"))
-    )
+    @property
+    def needs(self) -> dict[str, list[str]]:
+        """For each purpose, the roles of which it needs one."""
+        return {
+            "a log": ["item"],
+            "making sessions": ["user", "session"],
+            "actions=": ["action"] * (self.actions is not None and not keeps_all(self.actions)),
+            "action_weights=": ["action"] * bool(self.action_weights),
+            "since= or until=": ["time"] * (self.since is not None or self.until is not None),
+            "gap=": ["time"] * (self.gap is not None),
+            "min_dwell=": ["dwell", "time"] * (self.min_dwell is not None),
+        }
 
 
 class _Reader:
     def __init__(self, table: Table, options: _Options) -> None:
         self.table, self.options = table, options
-        self.columns = _find_columns(table, options)
+        missing = MISSING_IDS if options.missing_ids is None else options.missing_ids
+        self.reserved = [_INEXACT, *dict.fromkeys(filter(None, missing))]  # the ids with the codes from 1 on
+        self.columns = find_columns(table, options.columns, options.needs, missing, not options.automatic)
+        self.names = {role: table.names[at] for role, at in self.columns.items()}
         self.owner = "session" if "session" in self.columns else "user"
+        self.actions = Actions(options.actions, options.action_weights)
         self.rows = table.skipped
         self.dropped = Counter({"broken line": table.skipped})
-        self.causes: list[str | None] = []  # for each action seen, why it is dropped
+        self.lacking: Counter[str] = Counter()  # the rows that were dropped for want of each role
         self.clock = Clock("NULL", False)
         if (at := self.columns.get("time")) is not None:
             self.clock = read_clock(table, at, options.time_format)
+            self._check_order()
 
     def read(self) -> Sessions:
-        options = self.options
         with tempfile.SpooledTemporaryFile(SPILL_BYTES) as file:
             log = Log(file)
-            items = self._scan(log)
-            if options.max_user_events is not None:
-                self.dropped["over-active user"] += log.drop_users_over(options.max_user_events)
-            events = log.sorted()
-        dropped = self.dropped
-        if not len(events.tokens):
-            causes = "".join(f"; {cause}: {count:,}" for cause, count in (+dropped).items())
-            raise ValueError(f"no events are left of the {self.rows:,} rows of {self.table.label}{causes}")
+            ids = self._scan(log)
+            self._check_losses()
+            events = log.sorted(ids.get("user"), ids.get("session"))
+        self._drop_over_active(events, ids)
+        options, dropped = self.options, self.dropped
+        if self.clock.real and options.ties == "unordered":
+            events.unordered = True
+            shuffle_ties(events.bounds, events.tokens, events.times, events.weights, sort_keys(ids["item"]))
         if options.min_dwell is not None and "dwell" not in self.columns:
             if not self.clock.real:
                 raise ValueError("min_dwell needs a dwell column or real times: see time_format")
@@ -195,12 +199,63 @@ class _Reader:
         gap, grouping = self._cut(events)
         if options.drop_repeats:
             dropped["immediate repeat"] += events.drop_repeats()
-        vocabulary, offsets = items.renumber(events.tokens), np.flatnonzero(events.starts)
-        columns = {role: self.table.names[at] for role, at in self.columns.items()}
-        sizes = self.rows, len(events.tokens), len(offsets) - 1, len(vocabulary), events.alone()
-        summary = LogSummary(*sizes, dict(+dropped), columns, gap, grouping)
-        times = events.times if self.clock.real else None
-        return Sessions(vocabulary, events.tokens, offsets, times, summary)
+        alone, unordered = events.alone(), bool(events.tied().any())
+        offsets, users = events.order_sessions()
+        vocabulary = renumber(ids["item"], events.tokens)
+        if unordered:
+            grouping += "; events with one time are unordered"
+        self.actions.warn_of_idle_weights()
+        sizes = self.rows, len(events.tokens), len(offsets) - 1, len(vocabulary), alone
+        summary = LogSummary(*sizes, dict(+dropped), self.names, gap, grouping, self.actions.counts(True))
+        # A later log may not bring a session column in, but its times and refunds still count.
+        columns = options.columns | {"session": ""} | self.names
+        return Sessions(
+            vocabulary,
+            events.tokens,
+            offsets,
+            summary,
+            options.lasting | columns | {"gap": gap, "time_format": self.clock.spelling},
+            options.queried,
+            times=events.times if self.clock.real else None,
+            unordered=unordered,
+            weights=events.weights if len(events.weights) else None,
+            users=_owners(ids["user"], users) if "user" in ids else None,
+        )
+
+    def _check_order(self) -> None:
+        """Refuse to sort by mere numbers beside a date: they may start again each day."""
+        dates = names.candidates(self.table.names, "time", [*self.columns.values()])
+        if dates and not (self.clock.real or self.options.columns["time"] or self.options.time_format):
+            names.only(self.table.names, "time", [self.columns["time"], *dates])
+
+    def _check_losses(self) -> None:
+        """Refuse a log of which nothing is left, or of which columns that nobody named lose much."""
+        self.dropped.update({f"action {name!r:.40}": n for name, n in self.actions.counts(False).items()})
+        guessed = Counter({role: n for role, n in self.lacking.items() if not self.options.columns[role]})
+        if guessed.total() > max(self.rows / 3, 10):
+            [(role, count)] = guessed.most_common(1)
+            others = "user= or session=" if role == self.owner else f"{role}="
+            raise MissingColumnError(
+                f"{self.names[role]!r} was taken for the {role}, but {count:,} of {self.rows:,} rows have none. "
+                f"Name a column with {others} (this one, to drop those rows): {names.listing(self.table.names)}"
+            )
+        self._check_any_left()
+
+    def _check_any_left(self) -> None:
+        if self.dropped.total() == self.rows:
+            causes = "".join(f"; {cause}: {count:,}" for cause, count in (+self.dropped).items())
+            remedy = ". Choose with actions=" if self.actions.counts(False) else ""
+            raise ValueError(
+                f"no events are left of the {self.rows:,} rows of {self.table.label}{causes}{remedy}"
+            )
+
+    def _drop_over_active(self, events: SortedEvents, ids: dict[str, Vocabulary]) -> None:
+        limit = self.options.max_user_events
+        for user, session, count in events.drop_over_active(limit):
+            owner = f"user {ids['user'][user]!r:.60}" if user else f"session {ids['session'][session]!r:.60}"
+            cause = "over-active user" if limit else f"dominant {owner} (max_user_events= sets the limit)"
+            self.dropped[cause] += count
+        self._check_any_left()
 
     def _cut(self, events: SortedEvents) -> tuple[float | None, str]:
         """Cut at the gap. Return it, and an account of what a session is."""
@@ -212,59 +267,90 @@ class _Reader:
                     reason = f", since a gap of 1 hour would leave {stranded:.0%} of events alone"
             elif "time" in self.columns:
                 reason = ", since the time column only gives an order (if it is seconds, set time_format='s')"
-            else:
-                reason = " in the input's order, since there is no time column"
+        if "time" not in self.columns:
+            reason = ", in the input's order, since no time column was found"
+            likely = likely_times(self.table, [*self.columns.values()])
+            if likely and self.options.columns["time"] is None:
+                reason += f" (if it is {' or '.join(f'{name!r:.60}' for name in likely[:4])}, set time=)"
         if gap is None and self.owner == "session":
-            return None, "as the session column gives them"
+            return None, f"as the session column gives them{reason}"
         if gap is None:
             return None, f"each user's whole history{reason}"
         events.cut(gap * self.clock.scale / 1e6)
         return gap, f"each {self.owner}'s events, cut at pauses of over {spell_seconds(gap)}{reason}"
 
-    def _scan(self, log: Log) -> Encoder:
-        """Stream the table into the log, and return the items."""
+    def _scan(self, log: Log) -> dict[str, Vocabulary]:
+        """Stream the table into the log, and return the ids of each role."""
         table, columns = self.table, self.columns
-        sql = {role: table.ids(at) for role, at in columns.items() if role in ("item", "user", "session")}
-        encoders = {role: table.encoder(columns[role]) for role in sql}
-        if "action" in columns and self.options.actions != _ALL:
-            sql["action"], encoders["action"] = table.text(columns["action"]), Encoder()
+        roles = [role for role in ("item", "user", "session") if role in columns]
+        sql = {role: table.ids(columns[role], _INEXACT) for role in roles}
+        encoders = {role: table.encoder(columns[role], self.reserved) for role in roles}
+        if "action" in columns:
+            sql["action"], encoders["action"] = table.text(columns["action"]), self.actions.encoder
         if "time" in columns:
             sql["time"] = f"coalesce({self.clock.sql}, {self._fault('time', _MISSING, _UNREADABLE)})::BIGINT"
         if "dwell" in columns and self.options.min_dwell is not None:
             infinite = self._fault("dwell", "'inf'::DOUBLE", _UNREADABLE)
             sql["dwell"] = f"coalesce({table.numbers(columns['dwell'])}, {infinite})::DOUBLE"
-        nobody, never = np.empty(0, np.int32), np.empty(0, np.int64)
-        got: dict[str, Any]
+        if "weight" in columns:
+            weight = table.numbers(columns["weight"])
+            sql["weight"] = f"CASE WHEN {weight} BETWEEN 0 AND {_HEAVIEST} THEN {weight} ELSE {_UNREADABLE} END"
         for arrays in table.stream(*sql.values()):
             got = {
                 role: encoders.get(role, np.asarray)(array) for role, array in zip(sql, arrays, strict=True)
             }
-            self.rows += len(got["item"])
-            keep = np.ones(len(got["item"]), np.bool_)
-            for role in ("item", self.owner):
-                self._drop(keep, got[role] == 0, f"no {role}")
-            if "action" in got:
-                self._drop_actions(keep, got["action"], encoders["action"].vocabulary)
-            for role in ("time", "dwell"):
-                if role in got and self._drop(keep, got[role] == _UNREADABLE, f"unreadable {role}"):
-                    self._refuse(role, f"{sql[role]} = {_UNREADABLE} AND {sql['item']} <> ''")
-            self._drop_by_time(keep, got)
-            batch = EventBatch(
-                got["item"], got.get("user", nobody), got.get("session", nobody), got.get("time", never)
-            )
-            log.append(batch.only(keep))
-        return encoders["item"]
+            log.append(self._filter(got, sql))
+        return {role: encoders[role].vocabulary for role in roles}
+
+    def _filter(self, got: dict[str, Any], sql: dict[str, str]) -> EventBatch:
+        options, keep = self.options, np.ones(len(got["item"]), np.bool_)
+        self.rows += len(keep)
+        for role in ("item", "user", "session"):
+            if role in got:
+                self._drop_without_id(keep, role, got[role], sql[role])
+        if "time" in got:
+            self.lacking["time"] += self._drop(keep, got["time"] == _MISSING, "no time")
+            self._drop_unreadable(keep, "time", got, sql)
+        if options.since is not None:
+            self._drop(keep, got["time"] < as_micros(options.since, self.clock, "since"), "before since")
+        if options.until is not None:
+            self._drop(keep, got["time"] >= as_micros(options.until, self.clock, "until"), "from until on")
+        if "action" in got:
+            wanted, weights = self.actions.judge(got["action"], keep)
+            keep &= wanted
+        if "dwell" in got:
+            self._drop_unreadable(keep, "dwell", got, sql)
+            self._drop(keep, got["dwell"] < options.min_dwell, "short dwell")
+        if "weight" in got:
+            self._drop_unreadable(keep, "weight", got, sql)
+            got["weight"] = got["weight"].astype(np.float32)
+        if options.action_weights:
+            got["weight"] = got.get("weight", 1) * weights
+        return EventBatch(**{role: got[role] for role in EventBatch._fields if role in got}).only(keep)
+
+    def _drop_without_id(self, keep: Mask, role: str, codes: Rows, sql: str) -> None:
+        """Drop the rows that need this id and lack it. In the others, make a missing one 0."""
+        if codes.min() > len(self.reserved):
+            return
+        if self._drop(keep, codes == 1, f"rounded {role} id") and not self.options.skip_bad_rows:
+            at = self.columns[role]
+            raise self.table.inexact_id(at, self.table.first(at, f"{sql} = '{_INEXACT}'"))
+        absent = codes <= len(self.reserved)
+        if role in ("item", self.owner):
+            for code in np.unique(codes[absent & keep]):
+                word = f" ({self.reserved[code - 1]!r} is one of missing_ids=)" if code else ""
+                self.lacking[role] += self._drop(keep, codes == code, f"no {role}{word}")
+        codes[absent] = 0
 
     def _fault(self, role: str, missing: object, unreadable: object) -> str:
         blank = f"lower(trim({self.table.text(self.columns[role])})) IN {('', 'nat', *NO_VALUE)}"
         return f"CASE WHEN {blank} THEN {missing} ELSE {unreadable} END"
 
-    def _refuse(self, role: str, condition: str) -> None:
-        if not self.options.skip_bad_rows:
-            text = self.table.first(self.columns[role], condition)
-            remedy = "Give its pattern with time_format=" if role == "time" else "Write it as plain seconds"
+    def _drop_unreadable(self, keep: Mask, role: str, got: dict[str, Any], sql: dict[str, str]) -> None:
+        if self._drop(keep, got[role] == _UNREADABLE, f"unreadable {role}") and not self.options.skip_bad_rows:
+            text = self.table.first(self.columns[role], f"{sql[role]} = {_UNREADABLE} AND {sql['item']} <> ''")
             place = self.table.where(self.columns[role], text)
-            raise BadRowError(f"{place}: cannot read {text!r:.80} as a {role}. {remedy}")
+            raise BadRowError(f"{place}: cannot read {text!r:.80} as a {role}. {_REMEDIES[role]}")
 
     def _drop(self, keep: Mask, unwanted: Mask, cause: str) -> int:
         count = int(np.count_nonzero(unwanted & keep))
@@ -272,25 +358,10 @@ class _Reader:
         self.dropped[cause] += count
         return count
 
-    def _drop_by_time(self, keep: Mask, got: dict[str, Any]) -> None:
-        options = self.options
-        if "time" in got:
-            self._drop(keep, got["time"] == _MISSING, "no time")
-        if options.since is not None:
-            self._drop(keep, got["time"] < as_micros(options.since, self.clock, "since"), "before since")
-        if options.until is not None:
-            self._drop(keep, got["time"] >= as_micros(options.until, self.clock, "until"), "from until on")
-        if "dwell" in got:
-            self._drop(keep, got["dwell"] < options.min_dwell, "short dwell")
 
-    def _drop_actions(self, keep: Mask, codes: Rows, actions: Vocabulary) -> None:
-        chosen = self.options.actions
-        for row in range(len(self.causes), len(actions)):
-            action = str(actions[row])
-            words = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", action)).lower()
-            unwanted = _UNDOING.search(words) if chosen is None else _action_key(action) not in chosen
-            label = f"action {action!r:.40}" if row <= 30 else "other actions"
-            self.causes.append(label if unwanted else None)
-        for cause in dict.fromkeys(self.causes):
-            if cause:
-                self._drop(keep, np.array([own == cause for own in self.causes])[codes], cause)
+def _owners(ids: Vocabulary, users: Rows) -> Owners:
+    known = users > 0
+    rows, own = np.full(len(users), -1, np.int32), users[known]
+    ids = renumber(ids, own)
+    rows[known] = own
+    return Owners(ids, rows)

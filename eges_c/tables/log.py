@@ -1,99 +1,113 @@
-"""Hold a log's encoded rows, on disk when they are many, and sort them by owner and time."""
+"""Hold a log's encoded rows, on disk when they are many, and group them by owner."""
 
 from collections.abc import Callable, Iterator
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from eges_c._native.events import scatter, sort_by_time
+from eges_c._native.events import id_keys, scatter, sort_by_time
 from eges_c._native.ids import IdIndex, PackedIds, pack_integers
-from eges_c._util.arrays import Mask, Offsets, Rows
+from eges_c._util.arrays import Floats, Mask, Offsets, Rows
 from eges_c._util.ragged import offsets_of
+from eges_c.data.corpus import count_rows
+from eges_c.data.vocabulary import Vocabulary
 from eges_c.tables.sessions import SortedEvents
 
 
 class EventBatch(NamedTuple):
     """Rows as codes, where 0 is a missing user. The array of a column that the log lacks is empty."""
 
-    items: Rows
-    users: Rows
-    sessions: Rows
-    times: Offsets
+    item: Rows
+    user: Rows = np.empty(0, np.int32)
+    session: Rows = np.empty(0, np.int32)
+    time: Offsets = np.empty(0, np.int64)
+    weight: Floats = np.empty(0, np.float32)
 
     def only(self, keep: Mask) -> "EventBatch":
         kept: Iterator[Any] = (column[keep] if len(column) else column for column in self)
         return self if keep.all() else EventBatch(*kept)
 
 
+def sort_keys(ids: Vocabulary) -> NDArray[np.uint64]:
+    arrays = ids.to_arrays()
+    return id_keys(arrays["text"], arrays["offsets"])
+
+
 class Log:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        self._n_batches = self._n_users = self._n_sessions = 0
-        self._timed = False
-        self._wanted_users: Mask | None = None
+        self._n_batches = 0
+        self._timed = self._weighted = False
 
     def append(self, batch: EventBatch) -> None:
-        if len(batch.items):
+        if len(batch.item):
             for column in batch:
                 np.save(self._file, column)
             self._n_batches += 1
-            self._n_users = max(self._n_users, int(batch.users.max(initial=-1)) + 1)
-            self._n_sessions = max(self._n_sessions, int(batch.sessions.max(initial=-1)) + 1)
-            self._timed = len(batch.times) > 0
+            self._timed, self._weighted = len(batch.time) > 0, len(batch.weight) > 0
 
     def __iter__(self) -> Iterator[EventBatch]:
         self._file.seek(0)
         for _ in range(self._n_batches):
-            batch = EventBatch(*(np.load(self._file) for _ in EventBatch._fields))
-            yield batch if self._wanted_users is None else batch.only(self._wanted_users[batch.users])
+            yield EventBatch(*(np.load(self._file) for _ in EventBatch._fields))
 
-    def drop_users_over(self, limit: int) -> int:
-        counts = self._count(lambda batch: batch.users, self._n_users)
-        counts[:1] = 0  # Anonymous visitors are not one user.
-        self._wanted_users = counts <= limit
-        return int(counts[~self._wanted_users].sum())
-
-    def sorted(self) -> SortedEvents:
-        """Group by session, or else by user, in order of first appearance."""
-        owners_of, n_owners = self._owners()
-        cursors = offsets_of(self._count(owners_of, n_owners))
-        size = int(cursors[-1])
-        starts = np.zeros(size + 1, np.bool_)
-        starts[cursors] = True
-        tokens, times = np.empty(size, np.int32), np.empty(size * self._timed, np.int64)
-        for batch in self:
-            scatter(owners_of(batch), batch.items, batch.times, cursors, tokens, times)
-        if self._timed:
-            sort_by_time(np.flatnonzero(starts), tokens, times)
-        return SortedEvents(tokens, times, starts)
-
-    def _count(self, owners_of: Callable[[EventBatch], Rows], n_owners: int) -> Offsets:
-        counts = np.zeros(n_owners, np.int64)
+    def sorted(self, user_ids: Vocabulary | None, session_ids: Vocabulary | None) -> SortedEvents:
+        """Group by session, or else by user: in the order of their ids, or the input's if it has no times."""
+        owners_of, users, sessions = self._owners(user_ids, session_ids)
+        counts = np.zeros(len(users), np.int64)
         for batch in self:
             np.add.at(counts, owners_of(batch), 1)
-        return counts
+        order = np.flatnonzero(counts)
+        if self._timed:
+            named = [(user_ids, users), (session_ids, sessions)]
+            keys = [sort_keys(ids)[codes[order]] for ids, codes in named if ids is not None]
+            order = order[np.lexsort(keys) if len(keys) > 1 else keys[0].argsort()]
+        else:
+            order = count_rows(map(owners_of, self), len(counts))[1][: len(order)].astype(np.int64)
+        bounds, cursors = offsets_of(counts[order]), counts
+        cursors[order] = bounds[:-1]
+        size = int(bounds[-1])
+        tokens, times = np.empty(size, np.int32), np.empty(size * self._timed, np.int64)
+        weights = np.empty(size * self._weighted, np.float32)
+        for batch in self:
+            scatter(owners_of(batch), batch.item, batch.time, batch.weight, cursors, tokens, times, weights)
+        if self._timed:
+            sort_by_time(bounds, tokens, times, weights)
+        return SortedEvents(tokens, times, weights, bounds, users[order], sessions[order])
 
-    def _owners(self) -> tuple[Callable[[EventBatch], Rows], int]:
-        if not self._n_sessions:
-            return lambda batch: batch.users, self._n_users
-        if not self._n_users or not self._users_share_sessions():
-            return lambda batch: batch.sessions, self._n_sessions
+    def _owners(
+        self, user_ids: Vocabulary | None, session_ids: Vocabulary | None
+    ) -> tuple[Callable[[EventBatch], Rows], Rows, Rows]:
+        """Return what gives a batch's owners, and the user and the session of each owner."""
+        codes = np.arange(len(session_ids or user_ids or ()), dtype=np.int32)
+        nobody = np.zeros(len(codes), np.int32)
+        if session_ids is None:
+            return lambda batch: batch.user, codes, nobody
+        if user_ids is None:
+            return lambda batch: batch.session, nobody, codes
+        # A session belongs to the one user who signs in during it. An id that several users have is split.
+        holders, shared = nobody, np.zeros(len(codes), np.bool_)
+        for batch in self:
+            _, users, sessions, *_ = batch.only(batch.user > 0)
+            unseen = holders[sessions] == 0
+            holders[sessions[unseen]] = users[unseen]
+            shared[sessions[holders[sessions] != users]] = True
+        if not shared.any():
+            return lambda batch: batch.session, holders, codes
         pairs = IdIndex(PackedIds())
 
         def owners_of(batch: EventBatch) -> Rows:
-            return pairs.find(pack_integers(batch.users.astype(np.int64) << 32 | batch.sessions), add=True)
+            owners, split = batch.session.copy(), shared[batch.session]
+            both = batch.user[split].astype(np.int64) << 32 | batch.session[split]
+            owners[split] = len(codes) + pairs.find(pack_integers(both), add=True)
+            return owners
 
         for batch in self:
             owners_of(batch)
-        return owners_of, len(pairs.ids)
-
-    def _users_share_sessions(self) -> bool:
-        """Tell whether two users have one session id. Anonymous rows do not count: users sign in midway."""
-        holders = np.zeros(self._n_sessions, np.int32)
+        users, sessions = (np.pad(known, (0, len(pairs.ids))) for known in (holders, codes))
         for batch in self:
-            _, users, sessions, _ = batch.only(batch.users > 0)
-            unseen = holders[sessions] == 0
-            holders[sessions[unseen]] = users[unseen]
-            if (holders[sessions] != users).any():
-                return True
-        return False
+            split = batch.only(shared[batch.session])
+            owners = owners_of(split)
+            users[owners], sessions[owners] = split.user, split.session
+        return owners_of, users, sessions

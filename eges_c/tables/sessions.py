@@ -1,11 +1,13 @@
 """Sessions, the account of how they were made, and the steps that cut sorted events into them."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from eges_c._util.arrays import Mask, Offsets, Rows
+from eges_c._native.events import gather
+from eges_c._util.arrays import Floats, Mask, Offsets, Rows
+from eges_c._util.ragged import offsets_of
 from eges_c.data.corpus import BLOCK, Sequences
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Vocabulary
@@ -14,6 +16,7 @@ from eges_c.tables.times import SECOND
 HOUR = 3600.0
 _WIDER = (24 * HOUR, 7 * 24 * HOUR, 30 * 24 * HOUR)
 _TOLERABLE_CUTS = 0.03
+_FEW_OWNERS, _UNUSUAL, _HARMFUL_SHARE = 10, 100, 0.1
 
 
 @dataclass(frozen=True)
@@ -29,17 +32,20 @@ class LogSummary:
     columns: dict[str, str]
     gap: float | None  # seconds
     grouping: str
+    actions: dict[str, int]  # the rows of each that passed the filters on rows
     items_with_side_info: int | None = None
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
 
     def __str__(self) -> str:
+        kept = ", ".join(f"{action!r:.40} ({count:,})" for action, count in self.actions.items())
         lines = [
             f"{self.rows:,} rows gave {self.events:,} events of {self.items:,} items "
             f"in {self.sessions:,} sessions",
             "columns: " + ", ".join(f"{role}={name!r}" for role, name in self.columns.items()),
             f"sessions: {self.grouping}",
+            *([f"actions kept: {kept}"] if kept else []),
             f"alone in a session: {self.alone:,} events ({self.alone / self.events:.1%})",
             *(f"dropped, {cause}: {count:,} rows" for cause, count in self.dropped.items()),
         ]
@@ -49,18 +55,27 @@ class LogSummary:
 
 
 class Sessions(Sequences):
-    """The result of `read_events`. `times` has each token's microseconds since 1970, given a real clock."""
+    """The result of `read_events`.
+
+    Attributes:
+        summary: What became of each row.
+        options: The arguments of `read_events` that read a later log in the same way, as plain JSON values.
+            They hold neither `since`, `until` nor the query.
+        queried: Whether the log was read through a query.
+    """
 
     def __init__(
         self,
         vocabulary: Vocabulary,
         tokens: Rows,
         offsets: Offsets,
-        times: Offsets | None,
         summary: LogSummary,
+        options: dict[str, Any],
+        queried: bool,
+        **columns: Any,
     ) -> None:
-        super().__init__(vocabulary, tokens, offsets, times=times)
-        self.summary = summary
+        super().__init__(vocabulary, tokens, offsets, **columns)
+        self.summary, self.options, self.queried = summary, options, queried
 
     def summary_with(self, side_info: SideInfo) -> LogSummary:
         """Return the summary, with how many of the items have any side information."""
@@ -71,11 +86,19 @@ class Sessions(Sequences):
 
 @dataclass
 class SortedEvents:
-    """Events in order within each group. `starts` marks each group's first, and has one more for the end."""
+    """Events in order of time within each owner's group. A column that the log lacks is empty."""
 
     tokens: Rows
-    times: Offsets  # empty where there is no time column
-    starts: Mask
+    times: Offsets
+    weights: Floats
+    bounds: Offsets  # of the groups
+    users: Rows  # each group's, or 0
+    sessions: Rows  # likewise
+    unordered: bool = False  # events with one time are a set
+    starts: Mask = field(init=False)  # marks each session's first event, and has one more for the end
+
+    def __post_init__(self) -> None:
+        self._mark(self.bounds)
 
     def alone(self, gap: float | None = None) -> int:
         starts = self.starts if gap is None else self.starts | self._after_pause(gap * SECOND)
@@ -101,12 +124,57 @@ class SortedEvents:
     def cut(self, gap: float) -> None:
         self.starts |= self._after_pause(gap * SECOND)
 
+    def drop_over_active(self, limit: int | None) -> list[tuple[int, int, int]]:
+        """Drop the owners with more events than `limit`, or else those who dominate the log.
+
+        An owner is a user, or a session that has none. Return each one's user, session and events.
+        """
+        sizes, n_users = np.diff(self.bounds), self.users.max() + 1
+        owners = np.where(self.users > 0, self.users, n_users + np.arange(len(sizes)))
+        counts = np.bincount(owners, sizes)
+        over = (counts > (limit or _most_events(counts[counts > 0])))[owners]
+        if not over.any():
+            return []
+        groups = np.flatnonzero(over)[np.unique(owners[over], return_index=True)[1]]
+        self._drop(over.repeat(sizes))
+        return [(self.users[at], self.sessions[at], int(counts[owners[at]])) for at in groups]
+
     def drop_hasty(self, seconds: float) -> int:
-        """Drop the events that the next one follows in less than `seconds`."""
-        return self._drop(~(self.starts | self._after_pause(seconds * SECOND - 1))[1:])
+        """Drop the events that the next one follows in less than `seconds`. A set goes or stays whole."""
+        hasty = ~(self.starts | self._after_pause(seconds * SECOND - 1))[1:]
+        steps = np.flatnonzero(~self.tied())
+        return self._drop(hasty[steps[1:] - 1].repeat(np.diff(steps)))
 
     def drop_repeats(self) -> int:
-        return self._drop(np.append(False, self.tokens[1:] == self.tokens[:-1]) & ~self.starts[:-1])
+        """Drop an item's copies within a set, and its repeats where each stands alone at its time."""
+        count = self._merge(self.tied()[:-1])
+        tied = self.tied()
+        in_set = tied[:-1] | tied[1:]
+        return count + self._merge(~(self.starts[:-1] | in_set | np.roll(in_set, 1)))
+
+    def tied(self) -> Mask:
+        """Mark, as `starts` does, the events that are in one set with the event before."""
+        return ~(self.starts | self._after_pause(0)) if self.unordered else np.zeros_like(self.starts)
+
+    def order_sessions(self) -> tuple[Offsets, Rows]:
+        """Sort the sessions by their first time, which ends the groups. Return their offsets and users."""
+        offsets = np.flatnonzero(self.starts)
+        users = self.users.repeat(np.diff(offsets.searchsorted(self.bounds)))
+        if not len(self.times):
+            return offsets, users
+        order = _stable_order(self.times[offsets[:-1]])
+        self.tokens = gather(self.tokens, offsets, order)
+        self.times = gather(self.times, offsets, order)
+        self.weights = gather(self.weights, offsets, order) if len(self.weights) else self.weights
+        return offsets_of(np.diff(offsets)[order]), users[order]
+
+    def _merge(self, eligible: Mask) -> int:
+        """Merge eligible events into the same item just before them, which takes the greatest weight."""
+        repeats = eligible & (self.tokens == np.roll(self.tokens, 1))
+        if len(self.weights):
+            kept = np.flatnonzero(~repeats)
+            self.weights[kept] = np.maximum.reduceat(self.weights, kept)
+        return self._drop(repeats)
 
     def _after_pause(self, micros: float) -> Mask:
         paused = np.zeros(len(self.starts), np.bool_)
@@ -117,9 +185,34 @@ class SortedEvents:
 
     def _drop(self, unwanted: Mask) -> int:
         places, offsets = np.flatnonzero(unwanted), np.flatnonzero(self.starts)
-        offsets -= np.searchsorted(places, offsets)
         self.tokens = self.tokens[~unwanted]
         self.times = self.times[~unwanted] if len(self.times) else self.times
+        self.weights = self.weights[~unwanted] if len(self.weights) else self.weights
+        self.bounds -= places.searchsorted(self.bounds)
+        self._mark(offsets - places.searchsorted(offsets))
+        return len(places)
+
+    def _mark(self, offsets: Offsets) -> None:
         self.starts = np.zeros(len(self.tokens) + 1, np.bool_)
         self.starts[offsets] = True
-        return len(places)
+
+
+def _most_events(counts: Offsets) -> float:
+    """Return the count above which an owner is both far from usual, and large enough to bend the model."""
+    if len(counts) < _FEW_OWNERS:
+        return np.inf
+    usual = max(min(_UNUSUAL * np.median(counts), counts.sum() / 2), _UNUSUAL)
+    return float(max(usual, _HARMFUL_SHARE * counts[counts <= usual].sum()))
+
+
+def _stable_order(times: Offsets) -> Offsets:
+    """Return a stable argsort, and overwrite `times`. NumPy's own is several times slower than two sorts."""
+    order = times.argsort()
+    times.sort()
+    times[1:], times[0] = times[1:] != times[:-1], 0
+    times.cumsum(out=times)
+    times <<= 32
+    order |= times
+    order.sort()
+    order &= 2**32 - 1
+    return order

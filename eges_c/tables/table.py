@@ -1,7 +1,7 @@
 """A table in DuckDB, streamed out as NumPy arrays."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -14,11 +14,11 @@ from eges_c._native.tokens import tally
 from eges_c._util.arrays import Offsets, Rows, pieces
 from eges_c.data.corpus import BLOCK
 from eges_c.data.vocabulary import Vocabulary
+from eges_c.errors import BadRowError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
-SAMPLE = 10_000
 INTEGER = re.compile(r"U?(TINY|SMALL|BIG|HUGE)INT|U?INTEGER")
 FRACTION = re.compile(r"FLOAT|DOUBLE|DECIMAL\([\d, ]*\)")
 Text = tuple[NDArray[np.uint8], Offsets]  # UTF-8 bytes, and where each cell starts
@@ -43,11 +43,11 @@ def _as_numpy(array: Any) -> Text | NDArray[Any]:
 
 
 class Encoder:
-    """Numbers the texts of a streamed column by first appearance. 0 stands for a missing one."""
+    """Numbers the texts of a streamed column by first appearance, after "" and the `reserved` ones."""
 
-    def __init__(self, integral: bool = False) -> None:
+    def __init__(self, integral: bool = False, reserved: Sequence[str] = ()) -> None:
         self._integral = integral
-        self._index = IdIndex(PackedIds(np.empty(0, np.uint8), np.zeros(2, np.int64), np.zeros(1, np.uint8)))
+        self._index = IdIndex(PackedIds(*Vocabulary(["", *reserved]).to_arrays().values()))
 
     def __call__(self, text: Text) -> Rows:
         return self._index.find(
@@ -60,15 +60,18 @@ class Encoder:
         return Vocabulary.wrap(self._index.ids)
 
     def renumber(self, tokens: Rows) -> Vocabulary:
-        """Return the ids that `tokens` holds, in order of first appearance, and rewrite it to match."""
-        vocabulary = self.vocabulary
-        arrivals = np.empty(len(vocabulary), np.int32)
-        used = arrivals[: tally(tokens, np.zeros(len(vocabulary)), arrivals, 0)]
-        rows = np.empty(len(vocabulary), np.int32)
-        rows[used] = np.arange(len(used))
-        for piece in pieces(tokens, BLOCK):
-            piece[:] = rows[piece]
-        return vocabulary.take(used)
+        return renumber(self.vocabulary, tokens)
+
+
+def renumber(vocabulary: Vocabulary, tokens: Rows) -> Vocabulary:
+    """Return the ids that `tokens` holds, in order of first appearance, and rewrite it to match."""
+    arrivals = np.empty(len(vocabulary), np.int32)
+    used = arrivals[: tally(tokens, np.zeros(len(vocabulary)), arrivals, 0)]
+    rows = np.empty(len(vocabulary), np.int32)
+    rows[used] = np.arange(len(used))
+    for piece in pieces(tokens, BLOCK):
+        piece[:] = rows[piece]
+    return vocabulary.take(used)
 
 
 @dataclass
@@ -82,6 +85,7 @@ class Table:
     delimiter: str | None = None  # of a text file, whose cells are all text
     skipped: int = 0  # bad lines that were left out
     locate: Callable[[int, str], str | None] = lambda column, text: None
+    _rows: str = "source"
     _streaming: ExitStack = field(default_factory=ExitStack)
 
     def is_integer(self, at: int) -> bool:
@@ -102,16 +106,22 @@ class Table:
         self._streaming.close()
         return self.connection.sql(sql)
 
-    def sample(self, expression: str) -> list[str]:
-        """Return the first values that are not missing, as text."""
-        query = f"SELECT v FROM (SELECT ({expression})::VARCHAR v FROM source) WHERE v <> '' LIMIT {SAMPLE}"
-        return [text for (text,) in self.query(query).fetchall()]
+    def aggregate(self, *expressions: str, by: str = "()") -> list[tuple[Any, ...]]:
+        """Return aggregates over all rows, for each group."""
+        return list(self.query(f"SELECT {', '.join(expressions)} FROM {self._rows} GROUP BY {by}").fetchall())
+
+    def unnest(self, lists: Sequence[int]) -> None:
+        """Give the values of these list columns a row each, side by side. An empty list keeps its row."""
+        values = (f"unnest(CASE WHEN len(c{at}) > 0 THEN c{at} ELSE [NULL] END) AS c{at}" for at in lists)
+        self._rows = f"(SELECT * REPLACE ({', '.join(values)}) FROM {self._rows})"
+        for at in lists:
+            self.types[at] = self.types[at].rpartition("[")[0]
 
     def stream(self, *expressions: str, where: str = "true") -> Iterator[list[Any]]:
         """Yield batches in the table's order. An expression is a BIGINT, DOUBLE or VARCHAR, never NULL."""
         import pyarrow as pa
 
-        relation = self.query(f"SELECT {', '.join(expressions)} FROM source WHERE {where}")
+        relation = self.query(f"SELECT {', '.join(expressions)} FROM {self._rows} WHERE {where}")
         try:
             for batch in self._streaming.enter_context(pa.RecordBatchReader.from_stream(relation)):
                 if len(batch):
@@ -131,29 +141,42 @@ class Table:
         """Return SQL for a column as text; a missing cell is ""."""
         return f"coalesce(c{at}::VARCHAR, '')"
 
-    def encoder(self, at: int) -> Encoder:
-        return Encoder(self.is_integer(at) or self.is_fraction(at))
+    def encoder(self, at: int, reserved: Sequence[str] = ()) -> Encoder:
+        return Encoder(self.is_integer(at) or self.is_fraction(at), reserved)
 
-    def ids(self, at: int) -> str:
-        """Return SQL for a column of ids, as text; a missing one is ""."""
-        column, name = f"c{at}", self.names[at]
+    def ids(self, at: int, inexact: str | None = None) -> str:
+        """Return SQL for a column of ids, as text. A missing one is "", and 12.0 is 12.
+
+        An id that has lost digits as a float is an error, unless `inexact` gives the text to put instead.
+        """
+        column, text = f"c{at}", self.text(at)
         if self.is_nested(at):
-            raise TypeError(f"column {name!r} holds {self.types[at]}, but an id is a string or an integer")
+            raise TypeError(
+                f"column {self.names[at]!r} holds {self.types[at]:.80}, but an id is a string or an integer: "
+                "unpack it with query="
+            )
+        if self.is_integer(at):
+            return text
         if self.is_fraction(at):  # pandas turns integers to floats if one is missing
             limit = {"FLOAT": 2**24, "DOUBLE": 2**53}.get(self.types[at], 10**37)
-            fault = f"{literal(f'column {name!r} holds ')} || {column} || ', which is not an exact id'"
-            column = f"""CASE WHEN {column} IS NULL OR isnan({column}) THEN NULL
-                WHEN {column} = round({column}) AND abs({column}) <= {limit} THEN {column}::HUGEINT
-                ELSE error({fault}) END"""
-        elif self.delimiter and (sample := self.sample(column)):
-            if rounded := next((text for text in sample if re.fullmatch(r"\d[.,]\d+E\+\d\d", text)), None):
-                raise ValueError(
-                    f"{self.where(at, rounded)}: a spreadsheet has rounded an id to {rounded}. "
-                    "Export the column as text"
-                )
-            if all(re.fullmatch(r"-?\d+\.0", text) for text in sample):  # such floats, saved as text
-                column = rf"regexp_replace({column}, '^(-?\d+)\.0$', '\1')"
-        return f"coalesce(({column})::VARCHAR, '')"
+            lost = f"NOT isnan({column}) AND ({column} <> round({column}) OR abs({column}) >= {limit})"
+            exact = f"coalesce(TRY_CAST({column} AS HUGEINT)::VARCHAR, '')"
+        else:  # Such floats may have been saved as text. The cheap tests spare most rows a pattern.
+            whole = rf"regexp_full_match({text}, '-?(0|[1-9]\d*)\.0+')"
+            lost = rf"""CASE WHEN contains({text}, '+')
+                THEN regexp_full_match({text}, '\d([.,]\d+)?[eE]\+\d\d') WHEN suffix({text}, '.0')
+                THEN {whole} AND abs(TRY_CAST({text} AS DOUBLE)) >= {2**53} END"""
+            exact = f"""CASE WHEN NOT contains({text}, '.0') THEN {text}
+                WHEN {whole} THEN split_part({text}, '.', 1) ELSE {text} END"""
+        if inexact is None and (cell := self.first(at, lost)):
+            raise self.inexact_id(at, cell)
+        return f"CASE WHEN {lost} THEN {literal(inexact or '')} ELSE {exact} END"
+
+    def inexact_id(self, at: int, cell: str) -> BadRowError:
+        return BadRowError(
+            f"{self.where(at, cell)} holds {cell}, which is not an exact id: a spreadsheet or a float type "
+            "may have rounded it. Export the column as text"
+        )
 
     def numbers(self, at: int) -> str:
         """Return SQL for a column as DOUBLE; NULL where it is missing or no number."""
@@ -162,10 +185,11 @@ class Table:
         if self.types[at] == "INTERVAL":
             return f"epoch(c{at})"
         # A comma is a decimal mark, except where it could as well mark thousands.
-        pointed = rf"regexp_replace(c{at}::VARCHAR, '^(-?0),(\d+)$|^(-?\d+),(\d\d?|\d{{4,}})$', '\1\3.\2\4')"
-        return f"coalesce(TRY_CAST(c{at}::VARCHAR AS DOUBLE), TRY_CAST({pointed} AS DOUBLE))"
+        text = f"c{at}::VARCHAR"
+        pointed = rf"regexp_replace({text}, '^(-?0),(\d+)$|^(-?\d+),(\d\d?|\d{{4,}})$', '\1\3.\2\4')"
+        return f"TRY_CAST(CASE WHEN contains({text}, ',') THEN {pointed} ELSE {text} END AS DOUBLE)"
 
     def first(self, at: int, condition: str) -> str:
-        """Return the first cell of a column in a row that meets a condition."""
-        query = f"SELECT {self.text(at)} FROM source WHERE {condition} LIMIT 1"
-        return str(self.query(query).fetchall()[0][0])
+        """Return the first cell of a column in a row that meets a condition, or ""."""
+        found = self.query(f"SELECT {self.text(at)} FROM {self._rows} WHERE {condition} LIMIT 1").fetchall()
+        return str(found[0][0]) if found else ""

@@ -3,12 +3,11 @@
 import datetime
 import math
 import re
-from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from eges_c.data.names import fold
+from eges_c.data.names import fold, usual
 from eges_c.tables.table import Table, literal
 
 SECOND = 1_000_000
@@ -23,83 +22,93 @@ _DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d %b %Y", "%d %B %Y", 
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%H:%M:%S,%f", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S %z",
            "%H:%M:%S.%f %z", "%H:%M%z")  # fmt: skip
 _LOCAL = r"^(\d\d?)[./-](\d\d?)[./-]\d\d"
+_ISO = "'____-__-__%'"
+# The years 1973 to 2103 lie far apart in the four units, so each row tells its own.
+_SINCE_1970 = "n * CASE WHEN n < 1e11 THEN 1e6 WHEN n < 1e14 THEN 1e3 WHEN n < 1e17 THEN 1 ELSE 1e-3 END"
+_DIGITS = (  # as in 2024031514
+    "CASE "
+    + " ".join(
+        f"WHEN n BETWEEN 1.97e{size - 1} AND 2.1e{size - 1} "
+        f"THEN epoch_us(try_strptime(n::BIGINT::VARCHAR, '{pattern}'))"
+        for size, pattern in _COMPACT.items()
+    )
+    + " END"
+)
+# SQL for the microseconds of a number n, by its kind. A spreadsheet's days are exact to about a second.
+_NUMBERS = {"order": "NULL", "digits": _DIGITS, "epoch": _SINCE_1970, "days": "round((n - 25569) * 86400) * 1e6"}
+# A number's place in `_NUMBERS`, or 4 for a whole number among the days of 1990 to 2050.
+_KIND = f"""CASE WHEN n IS NULL THEN NULL WHEN n BETWEEN 1e8 AND 1.97e9 THEN 2 WHEN {_DIGITS} IS NOT NULL THEN 1
+    WHEN {_SINCE_1970} BETWEEN 1e14 AND 4.2e15 THEN 2
+    WHEN n BETWEEN 32874 AND 55000 THEN 3 + (n % 1 = 0)::INT ELSE 0 END"""
 
 
 class Clock(NamedTuple):
     sql: str  # a BIGINT, or NULL where the cell is missing or unreadable
     real: bool  # False for numbers that only give an order
     scale: int = SECOND  # what one unit of such numbers becomes
+    spelling: str | None = None  # the `time_format` that was given or settled
 
 
 def read_clock(table: Table, at: int, spelling: str | None) -> Clock:
-    """Choose how to read column `at`. A time of day is joined to a date column."""
+    """Choose how to read column `at`, from counts over all its rows."""
     if spelling and "%" not in spelling and spelling not in (*_UNITS, *_ORDERS, "order"):
         known = ", ".join(map(repr, (*_UNITS, *_ORDERS, "order")))
         raise ValueError(
             f"time_format must be {known} or a pattern such as '%d/%m/%Y %H:%M', not {spelling!r}"
         )
-    column = f"c{at}"
+    column, number, real = f"c{at}", table.numbers(at), spelling != "order"
     if table.types[at].startswith(("TIMESTAMP", "DATE")):
-        return Clock(f"epoch_us({column})", spelling != "order")
-    text = f"{column}::VARCHAR"
+        return Clock(f"epoch_us({column})", real, spelling=spelling)
     if spelling and "%" in spelling:
-        return Clock(f"epoch_us(try_strptime({text}, {literal(spelling)}))", True)
-    sample = table.sample(column)
-    dates = [other for other, name in enumerate(table.names) if fold(name).endswith("date") and other != at]
-    if dates and sample and re.match(r"\d\d?:\d\d", sample[0]):
-        text = f"c{dates[0]}::VARCHAR || ' ' || {text}"
-    elif numbers := _mostly_numbers(table, at, sample):
-        return _numeric(table, at, numbers, spelling)
-    return Clock(_written(table, at, text, spelling), spelling != "order")
+        return Clock(f"epoch_us(try_strptime({column}::VARCHAR, {literal(spelling)}))", True, SECOND, spelling)
+    n_texts, n_numbers, kind = _survey(table, at)
+    if n_numbers >= n_texts and (not real or (kind == "order" and spelling not in _UNITS)):
+        if table.aggregate(f"max(abs({number})) >= 1e11")[0][0]:
+            return Clock(f"TRY_CAST({column} AS BIGINT)", False, 1, "order")
+        return Clock(f"TRY_CAST({number} * 1e6 AS BIGINT)", False, SECOND, "order")
+    micros = f"n * {_UNITS[spelling]}" if spelling in _UNITS else _NUMBERS[kind]
+    table.connection.execute(f"CREATE OR REPLACE MACRO micros(n) AS TRY_CAST({micros} AS BIGINT)")
+    if not n_texts:
+        return Clock(f"micros({number})", True, SECOND, spelling)
+    written, spelling = _written(table, at, spelling)
+    if n_numbers:
+        written = f"CASE WHEN {number} IS NULL THEN {written} ELSE micros({number}) END"
+    return Clock(written, real, SECOND, spelling)
 
 
-def _mostly_numbers(table: Table, at: int, sample: list[str]) -> list[float]:
-    if sample and 2 * sum(bool(re.search(r"\d[:/]|\d-\d", text)) for text in sample[:50]) > len(sample[:50]):
-        return []
-    numbers = list(map(float, table.sample(table.numbers(at))))
-    return numbers if 2 * len(numbers) >= len(sample) else []
+def _survey(table: Table, at: int) -> tuple[int, int, str]:
+    """Count the cells that are text and those that are numbers, and say what most of the numbers are."""
+    table.connection.execute(f"CREATE OR REPLACE MACRO kind(n) AS {_KIND}")
+    kind = f"kind({table.numbers(at)})"
+    counts = dict(table.aggregate(kind, f"count(c{at})", by="1"))
+    n_texts = counts.pop(None, 0)
+    by_name = {name: counts.get(code, 0) for code, name in enumerate(_NUMBERS)}
+    if by_name["days"]:  # Whole numbers in their range are days only beside fractional ones.
+        by_name["days"] += counts.get(len(_NUMBERS), 0)
+    else:
+        by_name["order"] += counts.get(len(_NUMBERS), 0)
+    return n_texts, sum(counts.values()), max(by_name, key=by_name.__getitem__)
 
 
-def _numeric(table: Table, at: int, numbers: list[float], spelling: str | None) -> Clock:
-    number = table.numbers(at)
-    if spelling in _UNITS:
-        return Clock(f"TRY_CAST({number} * {_UNITS[spelling]} AS BIGINT)", True)
-    values = np.array([value for value in numbers if math.isfinite(value)] or [0.0])
-    if spelling != "order":
-        # Dates such as 2024031514. As seconds since 1970 they would lie after 2030, which is unlikely.
-        compact = r"(19[7-9]|20[0-9])\d(0[1-9]|1[0-2])([0-2]\d|3[01])(([01]\d|2[0-3])([0-5]\d){0,2})?"
-        if all(re.fullmatch(compact, f"{value:.0f}") for value in values):
-            pattern = _COMPACT[len(f"{values[0]:.0f}")]
-            return Clock(f"epoch_us(try_strptime(TRY_CAST({number} AS BIGINT)::VARCHAR, '{pattern}'))", True)
-        if any(((values >= 1e14 / unit) & (values < 4.2e15 / unit)).any() for unit in _UNITS.values()):
-            # The years 1973 to 2103 lie far apart in the four units, so each row tells its own.
-            micros = (
-                "n * CASE WHEN n < 1e11 THEN 1e6 WHEN n < 1e14 THEN 1e3 WHEN n < 1e17 THEN 1 ELSE 1e-3 END"
-            )
-            table.connection.execute(f"CREATE OR REPLACE MACRO micros(n) AS TRY_CAST({micros} AS BIGINT)")
-            return Clock(f"micros({number})", True)
-        if values.min() >= 32_874 and values.max() < 55_000 and (values % 1).any():
-            # A spreadsheet's days since 1899, here 1990 to 2050, which are exact to about a second.
-            return Clock(f"TRY_CAST(round(({number} - 25569) * 86400) * 1e6 AS BIGINT)", True)
-    if abs(values).max() < 1e11:
-        return Clock(f"TRY_CAST({number} * 1e6 AS BIGINT)", False)
-    return Clock(f"TRY_CAST(c{at} AS BIGINT)", False, 1)
-
-
-def _written(table: Table, at: int, text: str, spelling: str | None) -> str:
-    """Return SQL for ISO times, and for any known date followed by any known time of day.
+def _written(table: Table, at: int, spelling: str | None) -> tuple[str, str | None]:
+    """Return SQL for ISO times and for any known date and time of day, and the spelling as settled.
 
     DuckDB's cast reads only the former. Whole patterns are about twice as fast as parsing the parts apart.
     """
+    text = f"c{at}::VARCHAR"
+    examples = _examples(table, text)
+    if examples and re.match(r"\d\d?:\d\d", examples[0]):
+        text = f"c{_date_column(table, at)}::VARCHAR || ' ' || {text}"
+        examples = _examples(table, text)
     dates = list(_DATES)
-    if order := spelling if spelling in _ORDERS else _day_or_month(table, at, text):
-        dates[:0] = [_ORDERS[order].format(mark) + year for mark in "/.-" for year in ("%y", "%Y")]
+    order = _day_or_month(table, at, text) if examples and spelling not in _ORDERS else spelling
+    if order in (*_ORDERS, "either"):  # as in 03/03/2024, which settles nothing for a later log
+        dates[:0] = [_ORDERS.get(order or "", "%d{0}%m{0}").format(mark) + year for mark in "/.-" for year in ("%y", "%Y")]
     patterns = [
         date + clock for date in dates for clock in ("", *(j + c for j in (" ", ", ", "T") for c in _CLOCKS))
     ]
-    # Patterns are tried in turn, so those that fit the first spellings go to the front.
-    shapes = {re.sub(r"\d+", "0", value): value for value in table.sample(text)}
-    patterns.sort(key=lambda pattern: not any(_fits(value, pattern) for value in islice(shapes.values(), 3)))
+    # Patterns are tried in turn, so those that fit the commonest spellings go to the front.
+    patterns.sort(key=lambda pattern: not any(_fits(example, pattern) for example in examples))
     zoned_first = "%z" in patterns[0]
     groups = (
         [literal(p) for p in patterns if ("%z" in p) == zoned] for zoned in (zoned_first, not zoned_first)
@@ -108,9 +117,30 @@ def _written(table: Table, at: int, text: str, spelling: str | None) -> str:
     # Left alone, DuckDB takes 01/02/24 for the year 1, and with time zones rolls 30 February over into March.
     other = f"nullif(greatest(coalesce({', '.join(tries)}), -{2**52}), -{2**52})"
     iso = f"TRY_CAST({text} AS TIMESTAMPTZ)"
-    is_iso = f"{text} LIKE '____-__-__%' AND TRY_CAST(left({text}, 10) AS DATE) IS NOT NULL"
+    is_iso = f"{text} LIKE {_ISO} AND TRY_CAST(left({text}, 10) AS DATE) IS NOT NULL"
+    # An abbreviation may stand for several zones: BST is London's summer, and Dhaka.
+    is_plain = f"({text}[-2] < 'A' OR regexp_matches({text}, '(UTC|GMT|/[\\w-]+)$'))"
     # Only CASE keeps DuckDB from trying every pattern on every row: it hoists what coalesce() repeats.
-    return f"CASE WHEN {is_iso} AND {iso} IS NOT NULL THEN epoch_us({iso}) ELSE {other} END"
+    sql = f"CASE WHEN {is_iso} AND {is_plain} AND {iso} IS NOT NULL THEN epoch_us({iso}) ELSE {other} END"
+    return sql, spelling or (order if order in _ORDERS else None)
+
+
+def _examples(table: Table, text: str) -> list[str]:
+    """Return a time of each of the commonest lengths, among those that are not plain ISO."""
+    odd = f"CASE WHEN NOT ({text} LIKE {_ISO} AND {text}[-2] < 'A') THEN {text} END"
+    found = table.aggregate(f"count({odd})", f"min({odd})", by=f"length({text})")
+    return [example for _, example in sorted((row for row in found if row[0]), reverse=True)[:3]]
+
+
+def _date_column(table: Table, at: int) -> int:
+    others = [other for other, name in enumerate(table.names) if fold(name).endswith("date") and other != at]
+    dates = [other for other in others if fold(table.names[other]) in usual("time")] or others
+    if len(dates) != 1:
+        raise ValueError(
+            f"column {table.names[at]!r} holds times of day, but no one column holds their dates: "
+            "join the two with query=, or choose another with time="
+        )
+    return dates[0]
 
 
 def _fits(text: str, pattern: str) -> bool:
@@ -123,26 +153,23 @@ def _fits(text: str, pattern: str) -> bool:
 
 def _day_or_month(table: Table, at: int, text: str) -> str | None:
     """Settle dates such as 01/02/2024 by looking through the whole column for a day past the 12th."""
-    local = [value for value in table.sample(text) if re.match(_LOCAL, value)]
-    if not local:
-        return None
-    parts = (
-        f"coalesce(TRY_CAST(regexp_extract({text}, '{_LOCAL}', {part}) AS BIGINT), 0)" for part in (1, 2)
+    first, second = (f"TRY_CAST(regexp_extract({text}, '{_LOCAL}', {part}) AS INT)" for part in (1, 2))
+    [(example, day_first, month_first, differ, short_years)] = table.aggregate(
+        f"min({text}) FILTER ({first} IS NOT NULL)",
+        f"max({first}) > 12",
+        f"max({second}) > 12",
+        f"bool_or({first} <> {second})",
+        rf"bool_or(regexp_matches({text}, '{_LOCAL}(\D|$)'))",  # 24/03/15 may as well start with the year
     )
-    day_first = month_first = differ = False
-    for first, second in table.stream(*parts):
-        day_first, month_first = (first > 12).any(), (second > 12).any()
-        differ |= (first != second).any()
-        if day_first or month_first:
-            break
+    if example is None:
+        return None
     if month_first and not day_first:
         return "month-first"
-    long_years = re.match(_LOCAL + r"\d\d", local[0])  # 24/03/15 may as well start with the year
-    if long_years and not month_first and (day_first or not differ):
-        return "day-first"
+    if not short_years and not month_first and (day_first or not differ):
+        return "day-first" if day_first else "either"
     cause = "has dates in two orders, such as" if month_first else "does not show which number is the day in"
     raise ValueError(
-        f"{table.where(at, local[0])}: the column {cause} {local[0]!r}. "
+        f"{table.where(at, example)}: the column {cause} {example!r}. "
         "Say which with time_format='day-first' or time_format='month-first'"
     )
 
