@@ -117,9 +117,14 @@ LOG = Family(
         ),
         "actions": names("The actions to keep, or 'all'. Otherwise impressions, refunds and the like go."),
         "action_weights": text(
-            "A=X,B=Y", "How much actions count, such as purchase=5. Others count 1.", multiple=True, callback=_weights
+            "A=X,B=Y",
+            "How much actions count, such as purchase=5. Others count 1.",
+            multiple=True,
+            callback=_weights,
         ),
-        "ties": choice("unordered ordered", "Whether events with one time keep the file's order.", shown="unordered"),
+        "ties": choice(
+            "unordered ordered", "Whether events with one time keep the file's order.", shown="unordered"
+        ),
         "missing_ids": names("The ids that stand for none. Otherwise NULL, NA, (not set) and the like."),
         "since": text("TIME", "Keep events from this time on, such as 2024-03-01."),
         "until": text("TIME", "Keep events before this time."),
@@ -131,6 +136,7 @@ LOG = Family(
         "delimiter": text("CHARACTER", "The separator, if it is not a comma, tab, semicolon or bar."),
         "encoding": text("NAME", "The text encoding.", shown=defaults.ENCODING),
         "skip_bad_rows": switch("Leave out and count broken rows, which are otherwise an error."),
+        "query": text("SQL", "A DuckDB SELECT over the table 'source', for nested and other unusual layouts."),
     },
 )
 
@@ -148,7 +154,7 @@ TABLE = Family(
         "bins": whole("The number of quantile bins.", shown=defaults.BINS),
         **{
             name: LOG.options[name] | {"flag": flag.replace("--", "--items-"), "help": f"As {flag}."}
-            for name, flag in LOG.only("header", "delimiter", "encoding", "skip_bad_rows").flags.items()
+            for name, flag in LOG.only("header", "delimiter", "encoding", "skip_bad_rows", "query").flags.items()
         },
     },
 )

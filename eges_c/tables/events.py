@@ -27,8 +27,8 @@ from eges_c.tables.table import Table, renumber
 from eges_c.tables.times import Clock, Duration, Moment, as_micros, as_seconds, read_clock, spell_seconds
 
 SPILL_BYTES = 1 << 28
-MISSING_IDS = ("NULL", "null", "Null", "NA", "N/A", "n/a", "<NA>", "#N/A", "NaN", "nan", "None", "none", "\\N",
-               "undefined", "(not set)", "(none)", "(null)")  # fmt: skip
+MISSING_IDS = ("NULL", "null", "Null", "NA", "N/A", "n/a", "<NA>", "#N/A", "NaN", "nan", "None", "none",
+               "\\N", "undefined", "(not set)", "(none)", "(null)")  # fmt: skip
 # Streamed columns hold no NULL, so these stand for a faulty time or dwell, and for a rounded id.
 _MISSING, _UNREADABLE, _INEXACT = -(2**63) + 1, -(2**63) + 2, "\x01inexact"
 _HEAVIEST = 1e15  # so that the product of two weights fits 32 bits
@@ -75,7 +75,7 @@ def read_events(
         gap: The pause that ends a session, in seconds or as "30m". "auto" takes a session column, or else an
             hour, widened on sparse logs. None keeps a user's whole history.
         actions: The actions to keep, or "all". By default all but impressions, returns and the like.
-        action_weights: How much actions count, as in `{"purchase": 5}`. Others count 1. It multiplies `weight`.
+        action_weights: How much actions count, as in `{"purchase": 5}`. Others count 1.
         ties: "ordered" trusts the input's order for the events of one session and one real time.
         missing_ids: The ids that stand for none. By default "NULL", "NA", "(not set)" and the like.
         since, until: Keep events from this time on, and before that one.
@@ -85,13 +85,15 @@ def read_events(
         time_format: "day-first", "month-first", "s", "ms", "us", "ns", "order", or a strptime pattern.
         header: The column names of a text file that has none.
         delimiter, encoding: Those of a text file.
-        skip_bad_rows: Drop and count ragged rows, rounded ids and unreadable cells. Otherwise they are an error.
+        skip_bad_rows: Drop and count ragged rows, rounded ids and unreadable cells, and do not stop.
         query: A DuckDB SELECT over the table `source`, whose result is read as the log.
     """
     if max_user_events is not None and not max_user_events >= 1:
         raise ValueError(f"max_user_events must be at least 1, not {max_user_events!r}")
     if not isinstance(action_weights, Mapping | None):
-        raise TypeError(f"action_weights must be a dict such as {{'purchase': 5}}, not {action_weights!r:.80}")
+        raise TypeError(
+            f"action_weights must be a dict such as {{'purchase': 5}}, not {action_weights!r:.80}"
+        )
     word = gap.lower() if isinstance(gap, str) else ""
     given = {"user": user, "item": item, "time": time, "session": session, "action": action}
     given |= {"dwell": "" if dwell is None and min_dwell is None else dwell, "weight": weight or ""}
@@ -120,7 +122,7 @@ def read_events(
         skip_bad_rows=bool(skip_bad_rows),
     )
     dialect = Dialect(known, options.header, delimiter, encoding, skip_bad_rows)
-    return read_table(source, dialect, lambda table: _Reader(table, options).read())
+    return read_table(source, dialect, lambda table: _Reader(table, options).read(), query)
 
 
 @dataclass(frozen=True)
@@ -236,8 +238,9 @@ class _Reader:
             [(role, count)] = guessed.most_common(1)
             others = "user= or session=" if role == self.owner else f"{role}="
             raise MissingColumnError(
-                f"{self.names[role]!r} was taken for the {role}, but {count:,} of {self.rows:,} rows have none. "
-                f"Name a column with {others} (this one, to drop those rows): {names.listing(self.table.names)}"
+                f"{self.names[role]!r} was taken for the {role}, but {count:,} of {self.rows:,} rows lack "
+                f"one. Name another column with {others}, or this one to drop those rows. "
+                f"The columns are: {names.listing(self.table.names)}"
             )
         self._check_any_left()
 
@@ -294,7 +297,9 @@ class _Reader:
             sql["dwell"] = f"coalesce({table.numbers(columns['dwell'])}, {infinite})::DOUBLE"
         if "weight" in columns:
             weight = table.numbers(columns["weight"])
-            sql["weight"] = f"CASE WHEN {weight} BETWEEN 0 AND {_HEAVIEST} THEN {weight} ELSE {_UNREADABLE} END"
+            sql["weight"] = (
+                f"CASE WHEN {weight} BETWEEN 0 AND {_HEAVIEST} THEN {weight} ELSE {_UNREADABLE} END"
+            )
         for arrays in table.stream(*sql.values()):
             got = {
                 role: encoders.get(role, np.asarray)(array) for role, array in zip(sql, arrays, strict=True)
@@ -347,8 +352,13 @@ class _Reader:
         return f"CASE WHEN {blank} THEN {missing} ELSE {unreadable} END"
 
     def _drop_unreadable(self, keep: Mask, role: str, got: dict[str, Any], sql: dict[str, str]) -> None:
-        if self._drop(keep, got[role] == _UNREADABLE, f"unreadable {role}") and not self.options.skip_bad_rows:
-            text = self.table.first(self.columns[role], f"{sql[role]} = {_UNREADABLE} AND {sql['item']} <> ''")
+        if (
+            self._drop(keep, got[role] == _UNREADABLE, f"unreadable {role}")
+            and not self.options.skip_bad_rows
+        ):
+            text = self.table.first(
+                self.columns[role], f"{sql[role]} = {_UNREADABLE} AND {sql['item']} <> ''"
+            )
             place = self.table.where(self.columns[role], text)
             raise BadRowError(f"{place}: cannot read {text!r:.80} as a {role}. {_REMEDIES[role]}")
 

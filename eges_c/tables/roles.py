@@ -13,7 +13,11 @@ _TIME_WORDS = re.compile(r"time|date|\b(ts|dt|dat|day|at|when|epoch)\b")
 
 
 def find_columns(
-    table: Table, given: Mapping[str, str | None], needs: Mapping[str, Sequence[str]], missing: Sequence[str], by_user: bool
+    table: Table,
+    given: Mapping[str, str | None],
+    needs: Mapping[str, Sequence[str]],
+    missing: Sequence[str],
+    by_user: bool,
 ) -> dict[str, int]:
     """Return each role's column. A role that is given as None is looked for, and "" leaves it out.
 
@@ -61,7 +65,9 @@ def _filled(table: Table, at: int, missing: Sequence[str]) -> str:
 
 def _emptier_users(table: Table, taken: Sequence[int], missing: Sequence[str]) -> list[int]:
     """Return the user columns that another beats by far, as a cookie does the id of those who signed in."""
-    users = [at for at, name in enumerate(table.names) if fold(name) in names.usual("user") and at not in taken]
+    users = [
+        at for at, name in enumerate(table.names) if fold(name) in names.usual("user") and at not in taken
+    ]
     if len(users) < 2:
         return []
     [counts] = table.aggregate(*(f"coalesce({_filled(table, at, missing)}, 0)" for at in users))

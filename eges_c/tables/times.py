@@ -35,9 +35,15 @@ _DIGITS = (  # as in 2024031514
     + " END"
 )
 # SQL for the microseconds of a number n, by its kind. A spreadsheet's days are exact to about a second.
-_NUMBERS = {"order": "NULL", "digits": _DIGITS, "epoch": _SINCE_1970, "days": "round((n - 25569) * 86400) * 1e6"}
+_NUMBERS = {
+    "order": "NULL",
+    "digits": _DIGITS,
+    "epoch": _SINCE_1970,
+    "days": "round((n - 25569) * 86400) * 1e6",
+}
 # A number's place in `_NUMBERS`, or 4 for a whole number among the days of 1990 to 2050.
-_KIND = f"""CASE WHEN n IS NULL THEN NULL WHEN n BETWEEN 1e8 AND 1.97e9 THEN 2 WHEN {_DIGITS} IS NOT NULL THEN 1
+_KIND = f"""CASE WHEN n IS NULL THEN NULL WHEN n BETWEEN 1e8 AND 1.97e9 THEN 2
+    WHEN {_DIGITS} IS NOT NULL THEN 1
     WHEN {_SINCE_1970} BETWEEN 1e14 AND 4.2e15 THEN 2
     WHEN n BETWEEN 32874 AND 55000 THEN 3 + (n % 1 = 0)::INT ELSE 0 END"""
 
@@ -60,7 +66,9 @@ def read_clock(table: Table, at: int, spelling: str | None) -> Clock:
     if table.types[at].startswith(("TIMESTAMP", "DATE")):
         return Clock(f"epoch_us({column})", real, spelling=spelling)
     if spelling and "%" in spelling:
-        return Clock(f"epoch_us(try_strptime({column}::VARCHAR, {literal(spelling)}))", True, SECOND, spelling)
+        return Clock(
+            f"epoch_us(try_strptime({column}::VARCHAR, {literal(spelling)}))", True, SECOND, spelling
+        )
     n_texts, n_numbers, kind = _survey(table, at)
     if n_numbers >= n_texts and (not real or (kind == "order" and spelling not in _UNITS)):
         if table.aggregate(f"max(abs({number})) >= 1e11")[0][0]:
@@ -103,7 +111,11 @@ def _written(table: Table, at: int, spelling: str | None) -> tuple[str, str | No
     dates = list(_DATES)
     order = _day_or_month(table, at, text) if examples and spelling not in _ORDERS else spelling
     if order in (*_ORDERS, "either"):  # as in 03/03/2024, which settles nothing for a later log
-        dates[:0] = [_ORDERS.get(order or "", "%d{0}%m{0}").format(mark) + year for mark in "/.-" for year in ("%y", "%Y")]
+        dates[:0] = [
+            _ORDERS.get(order or "", "%d{0}%m{0}").format(mark) + year
+            for mark in "/.-"
+            for year in ("%y", "%Y")
+        ]
     patterns = [
         date + clock for date in dates for clock in ("", *(j + c for j in (" ", ", ", "T") for c in _CLOCKS))
     ]
