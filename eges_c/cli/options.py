@@ -136,7 +136,9 @@ LOG = Family(
         "delimiter": text("CHARACTER", "The separator, if it is not a comma, tab, semicolon or bar."),
         "encoding": text("NAME", "The text encoding.", shown=defaults.ENCODING),
         "skip_bad_rows": switch("Leave out and count broken rows, which are otherwise an error."),
-        "query": text("SQL", "A DuckDB SELECT over the table 'source', for nested and other unusual layouts."),
+        "query": text(
+            "SQL", "A DuckDB SELECT over the table 'source', for nested and other unusual layouts."
+        ),
     },
 )
 
@@ -154,7 +156,9 @@ TABLE = Family(
         "bins": whole("The number of quantile bins.", shown=defaults.BINS),
         **{
             name: LOG.options[name] | {"flag": flag.replace("--", "--items-"), "help": f"As {flag}."}
-            for name, flag in LOG.only("header", "delimiter", "encoding", "skip_bad_rows", "query").flags.items()
+            for name, flag in LOG.only(
+                "header", "delimiter", "encoding", "skip_bad_rows", "query"
+            ).flags.items()
         },
     },
 )

@@ -160,7 +160,7 @@ def _report(skipped: int, label: str) -> None:
 
 
 def _item_table(table: Table, item: int, fields: list[tuple[str, int]], skip_bad_rows: bool) -> ItemTable:
-    ids = table.ids(item)
+    ids = table.ids(item, "" if skip_bad_rows else None)
     good = f"{ids} <> ''"
     if table.delimiter:
         good += f" AND lower({ids}) NOT IN ('total', 'totals', 'grand total')"

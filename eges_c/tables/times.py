@@ -131,7 +131,7 @@ def _written(table: Table, at: int, spelling: str | None) -> tuple[str, str | No
     iso = f"TRY_CAST({text} AS TIMESTAMPTZ)"
     is_iso = f"{text} LIKE {_ISO} AND TRY_CAST(left({text}, 10) AS DATE) IS NOT NULL"
     # An abbreviation may stand for several zones: BST is London's summer, and Dhaka.
-    is_plain = f"({text}[-2] < 'A' OR regexp_matches({text}, '(UTC|GMT|/[\\w-]+)$'))"
+    is_plain = f"(({text})[-2] < 'A' OR regexp_matches({text}, '(UTC|GMT|/[\\w-]+)$'))"
     # Only CASE keeps DuckDB from trying every pattern on every row: it hoists what coalesce() repeats.
     sql = f"CASE WHEN {is_iso} AND {is_plain} AND {iso} IS NOT NULL THEN epoch_us({iso}) ELSE {other} END"
     return sql, spelling or (order if order in _ORDERS else None)
@@ -139,7 +139,7 @@ def _written(table: Table, at: int, spelling: str | None) -> tuple[str, str | No
 
 def _examples(table: Table, text: str) -> list[str]:
     """Return a time of each of the commonest lengths, among those that are not plain ISO."""
-    odd = f"CASE WHEN NOT ({text} LIKE {_ISO} AND {text}[-2] < 'A') THEN {text} END"
+    odd = f"CASE WHEN NOT ({text} LIKE {_ISO} AND ({text})[-2] < 'A') THEN {text} END"
     found = table.aggregate(f"count({odd})", f"min({odd})", by=f"length({text})")
     return [example for _, example in sorted((row for row in found if row[0]), reverse=True)[:3]]
 

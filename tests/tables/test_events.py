@@ -22,14 +22,14 @@ def naive_sessions(rows, gap):
     histories, sessions = {}, []
     for user, item, time in rows:
         histories.setdefault(user, []).append((time, item))
-    for history in histories.values():
+    for user, history in histories.items():
         history.sort(key=lambda event: event[0])
-        sessions.append([history[0][1]])
+        sessions.append((history[0][0], user, [history[0][1]]))
         for (before, _), (time, item) in pairwise(history):
             if time - before > gap:
-                sessions.append([])
-            sessions[-1].append(item)
-    return sessions
+                sessions.append((time, user, []))
+            sessions[-1][2].append(item)
+    return [items for _, _, items in sorted(sessions)]
 
 
 @pytest.mark.parametrize("n_users", [3, 400])
@@ -38,7 +38,7 @@ def test_matches_a_naive_sort_and_cut_when_spilling(n_users, monkeypatch):
     rng = np.random.default_rng(0)
     rows = (rng.integers([n_users, 50, 3000], size=(3000, 3)) + np.array([0, 0, T])).tolist()
     for gap in (1, 600):
-        sessions = read_events(log(*rows), gap=gap)
+        sessions = read_events(log(*rows), gap=gap, ties="ordered")
         assert list(sessions) == naive_sessions(rows, gap)
     assert sorted(sessions.times.tolist()) == sorted(row[2] * 10**6 for row in rows)
 
@@ -71,7 +71,7 @@ def test_a_session_column_wins_unless_a_gap_is_given():
         (None, "a", T, "x"), (1, "b", T + DAY, "x"), (1, "c", T + DAY, "y"), columns="user item time basket"
     )
     assert list(read_events(table)) == [["a", "b"], ["c"]]
-    assert list(read_events(table, gap=None)) == [["b", "c"]]
+    assert list(read_events(table, gap=None, ties="ordered")) == [["b", "c"]]
 
 
 def test_sessions_numbered_for_each_user_stay_apart():

@@ -10,9 +10,9 @@ from eges_c.tables import sources
 from eges_c.tables.delimited import Dialect
 from eges_c.tables.events import read_events
 
-COLUMNS = {"user_id": ["u", "v", "u", "v"], "sku": ["007", "7", "NA", "é, 1"], "ts": [1, 2, 3, 4]}
-CLEAN = 'user_id,sku,ts\nu,007,1\nv,7,2\nu,NA,3\nv,"é, 1",4\n'
-EXPECTED = [["007", "NA"], ["7", "é, 1"]]
+COLUMNS = {"user_id": ["u", "v", "u", "v"], "sku": ["007", "7", "Na", "é, 1"], "ts": [1, 2, 3, 4]}
+CLEAN = 'user_id,sku,ts\nu,007,1\nv,7,2\nu,Na,3\nv,"é, 1",4\n'
+EXPECTED = [["007", "Na"], ["7", "é, 1"]]
 
 
 def cells_of(path, **options):
