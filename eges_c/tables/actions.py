@@ -52,7 +52,7 @@ class Actions:
             self._wanted = np.append(self._wanted, list(map(self._wants, new)))
             self._weights = np.append(self._weights, [np.float32(weights.get(_key(name), 1)) for name in new])
         counts = np.bincount(codes[keep])
-        self._counts.update({code: int(counts[code]) for code in np.flatnonzero(counts)})
+        self._counts.update({int(code): int(counts[code]) for code in np.flatnonzero(counts)})
         return self._wanted[codes], self._weights[codes]
 
     def counts(self, wanted: bool) -> dict[str, int]:

@@ -285,7 +285,7 @@ class _Reader:
     def _scan(self, log: Log) -> dict[str, Vocabulary]:
         """Stream the table into the log, and return the ids of each role."""
         table, columns = self.table, self.columns
-        roles = [role for role in ("item", "user", "session") if role in columns]
+        roles: list[str] = [role for role in ("item", "user", "session") if role in columns]
         sql = {role: table.ids(columns[role], _INEXACT) for role in roles}
         encoders = {role: table.encoder(columns[role], self.reserved) for role in roles}
         if "action" in columns:
