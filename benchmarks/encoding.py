@@ -55,7 +55,7 @@ def memory(tokens: str = "50000000") -> None:
 
 
 def open_and_look_up(path: Path) -> None:
-    arrays = storage.read(path, "benchmark", mmap=True)[1]
+    arrays = storage.read(path, "benchmark", mmap=True).arrays
     Vocabulary.from_arrays(arrays).row("sku-7")
 
 

@@ -297,7 +297,8 @@ class Word2Vec:
         weights.own_rows[:], weights.contexts[: len(self.syn1neg)] = before
         self.wv.vectors, self.syn1neg = weights.own_rows, weights.contexts  # callbacks see the live rows
         try:
-            run_epochs(trainer, on_event, backend=partial(with_locks, self.wv.lock_factors()))
+            if not any(run_epochs(trainer, on_event, backend=partial(with_locks, self.wv.lock_factors()))):
+                raise NothingToLearnError("subsampling left no pair of words: raise sample, or set it to 0")
         except DivergenceError:
             self.wv.vectors, self.syn1neg = before
             raise

@@ -90,6 +90,11 @@ def test_text_with_nothing_to_learn_warns_and_changes_nothing(text):
     assert_array_equal(model.wv.vectors, quick(SMALL).wv.vectors)
 
 
+def test_subsampling_that_leaves_nothing_warns():
+    with pytest.warns(UserWarning, match="nothing was trained.*sample"):
+        quick(SMALL, sample=1e-12)
+
+
 def test_small_batches_and_a_tiny_rate_train(tmp_path):
     model = quick(batch_words=4, alpha=1e-6)
     model.save(tmp_path / "model")
