@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from operator import itemgetter, methodcaller
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eges_c._util.arrays import Rows
-from eges_c._util.ragged import offsets_of, owners_of
+from eges_c._util.ragged import Ragged, offsets_of, owners_of
 from eges_c.data.fields import LISTS, Cell, plain
 from eges_c.data.vocabulary import Vocabulary
 
@@ -22,6 +22,7 @@ class FieldColumn(NamedTuple):
     cells: list[Cell]
     picks: Rows
     rows: Rows | None = None  # None: one pick a row, in order
+    texts: list[Cell] | None = None  # the cells as written, if they were read as numbers
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,21 @@ class ItemTable:
         first = np.diff(np.maximum.accumulate(self.owners), prepend=-1) > 0
         return column.picks[first if column.rows is None else first[column.rows]]
 
+    def filled(self) -> "ItemTable":
+        """Let an item's rows share their values: a shop's export has them on the first variant alone."""
+        if len(self.owners) == len(self.items):
+            return self
+        return replace(self, columns=list(map(self._filled, self.columns)))
+
+    def _filled(self, column: FieldColumn) -> FieldColumn:
+        rows = np.arange(len(self.owners), dtype=np.int32) if column.rows is None else column.rows
+        given = np.array([cell is not None for cell in column.cells], np.bool_)[column.picks]
+        held = Ragged(offsets_of(np.bincount(rows[given], minlength=len(self.owners))), column.picks[given])
+        donors = np.full(len(self.items), -1, np.int32)
+        donors[self.owners[rows[given]]] = rows[given]
+        held = held.take(np.where(held.lengths > 0, np.arange(len(self.owners)), donors[self.owners]))
+        return column._replace(picks=held.values, rows=held.owners)
+
 
 def factorise(values: Iterable[Any]) -> tuple[list[Any], Rows]:
     """Return the distinct values, and the place of each value among them."""
@@ -60,12 +76,13 @@ def column_of(name: object, distinct: Iterable[Any], picks: Rows, rows: Rows | N
 
 
 def object_column(name: object, values: Sequence[Any]) -> FieldColumn:
-    """Make a column of Python objects, any of which may be a list."""
+    """Make a column of Python objects, any of which may be a list, or a list of lists."""
     rows, kinds = None, set(map(type, values))
-    if any(issubclass(kind, LISTS) for kind in kinds):
+    while any(issubclass(kind, LISTS) for kind in kinds):
         if kinds - {list, tuple}:
             values = list(map(_as_list, values))
-        rows = owners_of(offsets_of(np.fromiter(map(len, values), np.int64)))
+        owners = owners_of(offsets_of(np.fromiter(map(len, values), np.int64)))
+        rows = owners if rows is None else rows[owners]
         values = list(chain.from_iterable(values))
         kinds = set(map(type, values))
     mistakable = kinds & {bool, np.bool_} and kinds - {bool, np.bool_, type(None)}  # as keys, True is 1
@@ -131,7 +148,7 @@ def from_pandas(frame: Any, item: int, fields: Iterable[tuple[str, int]]) -> Ite
         raise ValueError(f"row {missing.argmax() + 1} of the item table has no id in column {ids.name!r}")
     keys = ids.to_numpy()
     if keys.dtype.kind == "f":  # as a join or a gap since dropped leaves integers
-        if (broken := (keys != keys.round()) | (abs(keys) > 2**53)).any():
+        if (broken := (keys != keys.round()) | (abs(keys) >= 2 ** (np.finfo(keys.dtype).nmant + 1))).any():
             raise ValueError(f"column {ids.name!r} holds {keys[broken][0]}, which is not an exact id")
         keys = keys.astype(np.int64)
     items, owners = Vocabulary.encode(keys)
@@ -139,6 +156,8 @@ def from_pandas(frame: Any, item: int, fields: Iterable[tuple[str, int]]) -> Ite
 
 
 def _series_column(name: str, series: Any) -> FieldColumn:
+    if series.dtype == np.float16:  # which pandas cannot factorise
+        return object_column(name, list(series.to_numpy()))
     if series.dtype == object or series.dtype.type is list:
         return object_column(name, series.tolist())
     picks, distinct = series.factorize(use_na_sentinel=False)

@@ -8,7 +8,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 from uuid import UUID
 
@@ -21,9 +21,17 @@ from eges_c.data.vocabulary import Key
 
 Cell = int | float | str | None
 LISTS = (list, tuple, set, frozenset, np.ndarray)
-_FEW_NUMBERS = 20  # So few, such as star ratings, serve as they are.
+FEW_NUMBERS = 20  # So few, such as star ratings, serve as they are.
 _PROSE = re.compile(r"(item|product|movie|article)?(title|name|description)")
 _WORD = re.compile(r"[^\s!-/:-@\[-`{-~\u2010-\u2027\u3001-\u3011]+")  # \w would cut at combining marks
+# Chinese, Japanese and Thai put no spaces between words.
+_UNSPACED = re.compile(
+    r"([\u0e01-\u0e4e\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\U00020000-\U0003134f]+)"
+)
+# As the separator of a field of words, this cuts unspaced text into pairs of characters, and long texts
+# short. A saved field without it keeps the words that its model was trained on.
+WORD_BREAK = "\u200b"
+MAX_WORDS = 64
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
@@ -41,16 +49,34 @@ def plain(value: Any) -> Cell:
     if isinstance(value, np.datetime64 | np.timedelta64):
         return plain(value.astype(f"{value.dtype.kind}8[us]").item())
     if isinstance(value, float | Decimal | numbers.Real):
-        number = float(str(value) if isinstance(value, np.float32) else value)  # 4.1, not 4.099999904
+        number = float(str(value) if isinstance(value, np.floating) else value)  # 4.1, not 4.099999904
         return None if not math.isfinite(number) else int(number) if number.is_integer() else number
     if isinstance(value, datetime.datetime):
         moment = value.astimezone(datetime.UTC) if value.tzinfo else value
         return moment.replace(tzinfo=None).isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(value, datetime.date | datetime.time | datetime.timedelta | UUID):
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta | UUID) or type(
+        value
+    ).__name__ in ("Period", "Interval"):
         return str(value)
     if isinstance(value, bytes):
         return plain(value.decode(errors="backslashreplace"))
     raise TypeError(f"expected text, a number, a date or a flat list of those, not {value!r:.60}")
+
+
+def _words(text: str) -> dict[str, None]:
+    """Return the first distinct words: each one costs training time, and later ones say little."""
+    words: dict[str, None] = {}
+    for match in _WORD.finditer(unicodedata.normalize("NFKC", text).lower()):
+        if match[0].isascii():
+            words[match[0]] = None
+        else:
+            for at, run in enumerate(_UNSPACED.split(match[0])):
+                words |= dict.fromkeys(
+                    map("".join, pairwise(run)) if at % 2 and len(run) > 1 else [run][: len(run)]
+                )
+        if len(words) >= MAX_WORDS:
+            return dict.fromkeys(islice(words, MAX_WORDS))
+    return words
 
 
 @dataclass(frozen=True)
@@ -73,10 +99,10 @@ class Field:
     ) -> "Field":
         """Choose the default rule for the column `cells[picks]`."""
         kinds = set(map(type, cells))
-        if float in kinds and str not in kinds and len(set(cells) - {None}) > _FEW_NUMBERS:
+        if float in kinds and str not in kinds and len(set(cells) - {None}) > FEW_NUMBERS:
             return cls.binned(name, cells, picks, bins)
         if str in kinds and _PROSE.fullmatch(fold(name)):
-            return cls(name, words=True)
+            return cls(name, WORD_BREAK, words=True)
         listed = str in kinds and any(separator in cell for cell in cells if isinstance(cell, str))
         return cls(name, separator if listed else None)
 
@@ -102,7 +128,7 @@ class Field:
         if not isinstance(cell, str):
             return [] if cell is None else [str(cell) if isinstance(cell, float) else cell]
         if self.words:
-            return _WORD.findall(cell.lower())
+            return list(_words(cell)) if self.separator else _WORD.findall(cell.lower())
         return [part for part in map(str.strip, cell.split(self.separator)) if part]
 
     def wholes(self, cells: Sequence[Cell]) -> list[Key | None]:

@@ -1,11 +1,17 @@
-"""Recover what a text file cannot mark: missing values, lists and numbers."""
+"""Recover what text cannot mark: missing values, lists and numbers."""
 
 import ast
 import re
 import unicodedata
+import warnings
+from collections import Counter
 from contextlib import suppress
 
-from eges_c.data.fields import Cell, plain
+import numpy as np
+
+from eges_c._util.text import plural
+from eges_c.data.columns import FieldColumn, object_column
+from eges_c.data.fields import FEW_NUMBERS, Cell, plain
 
 _MISSING_WORDS = ("NULL", "null", "N/A", "n/a", "NaN", "nan")
 _MISSING = re.compile("|".join(_MISSING_WORDS) + r"|<NA>|\[\]|#[A-Z/0]+[!?]|#N/A")  # as in #DIV/0!
@@ -20,6 +26,10 @@ _STYLES = {
     )
     for mark, group in (".,", ",.")
 }
+_DECIMAL = re.compile(r"\d[.,\uff0e]\d")
+_OUTLINE = re.compile(r"\d+(\.(0|[1-9]\d*))?")
+_FLOAT = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
+_VECTOR = re.compile(rf"[\[{{(]\s*{_FLOAT}(?:[\s,;]+{_FLOAT})+\s*[\]}})]|{_FLOAT}(?:[\s,;|]+{_FLOAT}){{7,}}")
 
 
 def unmarked(cell: Cell, separator: str) -> Cell:
@@ -28,28 +38,85 @@ def unmarked(cell: Cell, separator: str) -> Cell:
         return None if isinstance(cell, str) else cell
     if cell.startswith("[") and cell.endswith("]"):
         with suppress(ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
-            parts = map(plain, ast.literal_eval(cell))
+            parts = object_column("", [ast.literal_eval(cell)]).cells
             return separator.join(str(part) for part in parts if part is not None) or None
     return cell
 
 
-def as_numbers(cells: list[Cell], decimal_comma: bool) -> list[Cell] | None:
-    """Return the cells as numbers, if all are numbers in one style and one unit."""
-    for mark in ".," if decimal_comma else ".":
-        numbers: list[Cell] = []
-        units = set()
-        for cell in cells:
-            if not isinstance(cell, str):
-                numbers.append(cell)
-            elif match := _STYLES[mark].fullmatch(unicodedata.normalize("NFKC", cell)):
+def refuse_vectors(column: FieldColumn) -> None:
+    """Refuse equally long lists of fractional numbers, whose places a set of values would lose."""
+    if column.rows is None:
+        texts = [cell for cell in column.cells if cell is not None and cell != "[]"]
+        listed = all(isinstance(cell, str) and _VECTOR.fullmatch(cell) for cell in texts)
+        fractional = listed and any("." in str(cell) for cell in texts)
+        lengths = {len(re.findall(_FLOAT, str(cell))) for cell in texts if fractional}
+    else:
+        kinds = set(map(type, column.cells))
+        given = np.array([cell is not None for cell in column.cells], np.bool_)[column.picks]
+        lengths = (
+            set(np.bincount(column.rows[given]).tolist()) - {0}
+            if float in kinds and str not in kinds
+            else set()
+        )
+    if len(lengths) == 1 and (length := lengths.pop()) > 1:
+        raise ValueError(
+            f"field {column.name!r} holds vectors of {length} numbers, which are not supported: leave it "
+            "out with fields=, or name it in lists= if each number is a value, such as a size"
+        )
+
+
+def with_numbers(column: FieldColumn, delimiter: str | None, asked: bool = False) -> FieldColumn:
+    """Read a column's text as numbers, if it was `asked` for or they are prices or the like."""
+    texts = [cell for cell in column.cells if isinstance(cell, str)]
+    if not texts or not (asked or any(_DECIMAL.search(text, 0, 40) for text in texts)):
+        return column
+    readings = (_numbers(column.cells, mark) for mark in (".," if asked or delimiter != "," else "."))
+    numbers, odd = min(readings, key=lambda reading: len(reading[1]))
+    distinct = set(numbers) - {None}
+    many = len(distinct) > FEW_NUMBERS and float in set(map(type, distinct))
+    if len(odd) > len(distinct):
+        return column
+    if not asked and (_is_outline(texts, many) or not (many or (delimiter and not odd))):
+        return column
+    if odd:
+        count = int(np.isin(column.picks, odd).sum())
+        fault = f"field {column.name!r} holds numbers, but {column.cells[odd[0]]!r:.40} is none"
+        fault += f" ({plural(count, 'such cell')})"
+        if not asked and count > len(column.picks) / 10:
+            raise ValueError(
+                f"{fault}: name it in numeric= to leave those out, or in lists= to keep all as text"
+            )
+        warnings.warn(f"{fault}: left out", stacklevel=2)
+    return column._replace(cells=numbers, texts=column.cells)
+
+
+def _is_outline(texts: list[str], many: bool) -> bool:
+    """Tell codes such as 1.1 and 1.10 from numbers, which are all padded with zeros, or none."""
+    if not all(map(_OUTLINE.fullmatch, texts)):
+        return False
+    tens = [text for text in texts if re.search(r"\.\d+0$", text)]
+    if many:  # Typed prices may be so, but do not count on from 1.9 to 1.10.
+        return any(text.endswith(".10") and text[:-2] + "9" in texts for text in tens)
+    return bool(tens) and any(re.search(r"\.[1-9]$", text) for text in texts)
+
+
+def _numbers(cells: list[Cell], mark: str) -> tuple[list[Cell], list[int]]:
+    """Return the numbers that have this decimal mark and the commonest unit, and the places of other text."""
+    numbers, units = cells.copy(), dict[int, str]()
+    for at, cell in enumerate(cells):
+        if isinstance(cell, str):
+            numbers[at] = None
+            if match := len(cell) < 80 and _STYLES[mark].fullmatch(unicodedata.normalize("NFKC", cell)):
                 digits = match[1] if mark == "." else match[1].replace(".", "").replace(",", ".")
                 digits = re.sub(r"[,\s']", "", digits)
-                numbers.append(int(digits) if digits.isdigit() and len(digits) < 40 else plain(float(digits)))
-                units.add(match[2])
-            elif cell.lower() in _NO_NUMBER:
-                numbers.append(None)
-            else:
-                break
-        else:
-            return numbers if len(units) <= 1 else None
-    return None
+                numbers[at] = int(digits) if digits.isdigit() else plain(float(digits))
+                units[at] = match[2] or ""
+    usual = max(sorted(counts := Counter(units.values())), key=counts.__getitem__, default="")
+    odd = [
+        at
+        for at, cell in enumerate(cells)
+        if isinstance(cell, str) and units.get(at) != usual and cell.lower() not in _NO_NUMBER
+    ]
+    for at in odd:
+        numbers[at] = None
+    return numbers, odd

@@ -1,18 +1,19 @@
-"""Find the header of a CSV file, and rewrite the files that DuckDB's strict reader refuses.
+"""Find the header of a CSV file, and rewrite the text files that DuckDB's strict reader refuses.
 
 DuckDB's own detection is never used: one ragged row makes it drop the others without a word.
 """
 
 import csv
 import io
+import json
 import re
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from eges_c.data.files import open_bytes
 from eges_c.data.names import fold
@@ -23,6 +24,8 @@ MAX_COLUMNS = 4096
 HEAD_LINES = 200
 HEAD_CHARACTERS = 1 << 18
 _UNDECODED = re.compile("[\ud800-\udfff]")
+_ESCAPE = re.compile(r'\\(["\\])')
+_UNQUOTED = ("\t", "::")  # Many programs write such text with no quoting, so that " is just a character.
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -40,8 +43,8 @@ class Dialect:
     def __post_init__(self) -> None:
         if self.delimiter == "\\t":  # as typed in a shell
             object.__setattr__(self, "delimiter", "\t")
-        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n\0'):
-            raise ValueError(f"delimiter must be one character, such as ';', not {self.delimiter!r}")
+        if self.delimiter is not None and not re.fullmatch(r'[^"\r\n\0]{1,4}', self.delimiter):
+            raise ValueError(f"delimiter must be one to four characters, such as ';', not {self.delimiter!r}")
         try:
             "".encode(self.encoding)
         except LookupError:
@@ -54,6 +57,7 @@ class Layout(NamedTuple):
     skip: int  # the lines before the data
     padding: int  # the empty cells that end every row, as trailing separators leave
     regular: bool = True  # False if DuckDB would misread the line ends, quotes or spacing
+    tidied: bool = False  # a copy that `tidy` wrote
 
 
 class _Row(NamedTuple):
@@ -83,19 +87,68 @@ def lines(path: Path, encoding: str) -> Iterator[str]:
     )
 
 
-def _rows(text: Iterable[str], delimiter: str, skipped: int = 0, quoted: bool = True) -> Iterator[_Row]:
+def _rows(text: Iterable[str], delimiter: str, skipped: int = 0, escaped: bool = False) -> Iterator[_Row]:
     """Yield the rows that hold anything. A broken one has no cells."""
-    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
-    reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True, strict=True, quoting=quoting)
-    while True:
-        start = skipped + reader.line_num
-        try:
-            if any(cells := [cell.strip() for cell in next(reader)]):
-                yield _Row(start, skipped + reader.line_num, cells)
-        except csv.Error:
-            yield _Row(start, skipped + reader.line_num, [])
-        except StopIteration:
+    taken: list[str] = []  # the lines of the current row
+    text = iter(text)
+
+    def tracked() -> Iterator[str]:
+        for line in text:
+            taken.append(line)
+            yield line
+
+    for cells in _parse(tracked(), delimiter):
+        start, skipped = skipped, skipped + len(taken)
+        if (
+            cells is None and not escaped and any('\\"' in line for line in taken)
+        ):  # Spark's way to escape a quote
+            rest = (_ESCAPE.sub(_unescaped, line) for line in chain(taken, text))
+            yield from _rows(rest, delimiter, start, escaped=True)
             return
+        if cells is not None and (len(taken) == 1 or not _are_rows(taken, delimiter)):
+            found = [_Row(start, skipped, cells)]
+        elif delimiter in _UNQUOTED:
+            found = [_Row(at, at + 1, _unquoted(line, delimiter)) for at, line in enumerate(taken, start)]
+        else:
+            found = [_Row(start, skipped, [])]
+        yield from (row for row in found if not row.cells or any(row.cells))
+        taken.clear()
+
+
+def _parse(text: Iterable[str], delimiter: str) -> Iterator[list[str] | None]:
+    """Yield each row's cells, or None if its quotes are wrong."""
+    mark = delimiter if len(delimiter) == 1 else "\ud800"  # One character for `csv`, which no text holds.
+    marked = text if mark == delimiter else (line.replace(delimiter, mark) for line in text)
+    reader = csv.reader(marked, delimiter=mark, skipinitialspace=True, strict=True)
+    while True:
+        try:
+            for cells in reader:
+                yield [cell.replace(mark, delimiter).strip() for cell in cells] or [""]
+            return
+        except csv.Error:
+            yield None
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    return '""' if match[1] == '"' else match[1]
+
+
+def _unquoted(line: str, delimiter: str) -> list[str]:
+    return next(_parse([line], delimiter)) or [cell.strip() for cell in line.split(delimiter)]
+
+
+def _are_rows(taken: list[str], delimiter: str) -> bool:
+    """Tell whether the lines between two quotes are rows in their own right, and not the text of a cell."""
+    if delimiter in _UNQUOTED:
+        return (
+            delimiter in taken[0]
+            and all(delimiter in line for line in taken if line.strip())
+            and (taken[0].count(delimiter) == taken[-1].count(delimiter))
+        )
+    # Prose has commas too, so the lines must also start alike, as ids do.
+    rows = [line.split(delimiter) for line in taken if line.strip()]
+    starts = {re.sub(r"[\w-]+", lambda word: str(word[0].isalpha()), row[0]) for row in rows}
+    return len(starts) == 1 and len(rows[0]) > 1 and len(set(map(len, rows))) == 1
 
 
 def find_layout(path: Path, dialect: Dialect) -> Layout:
@@ -106,14 +159,21 @@ def find_layout(path: Path, dialect: Dialect) -> Layout:
         head.append("\n" if comment and '"' not in line else line)
         if (size := size + len(line)) > HEAD_CHARACTERS:
             break
-    delimiters = dialect.delimiter or ",\t;|" + " " * dialect.bare
-    readings = [(delimiter, rows) for delimiter in delimiters if (rows := _whole_rows(head, delimiter))]
+    delimiters = (
+        [dialect.delimiter]
+        if dialect.delimiter
+        else [*",\t;|", *[" "] * dialect.bare, *["::"] * ("::" in "".join(head[:1]))]
+    )
+    readings = [
+        (mark, rows) for mark in delimiters if (rows := [row for row in _rows(head, mark) if row.cells])
+    ]
     if not readings:
         raise ValueError(f"{path} is empty, or has no readable row in its first {HEAD_LINES} lines")
     delimiter, rows = max(readings, key=lambda reading: _merit(reading[1], dialect))
     if dialect.header:
         names, skip = list(dialect.header), 0
-        if list(map(fold, rows[0].cells)) == list(map(fold, names)):
+        own = rows[0].cells[: _width(rows[0].cells)]  # The file may leave its last columns unnamed.
+        if list(map(fold, own)) == list(map(fold, names[: max(len(own), 2)])):
             skip = rows[0].stop
     elif dialect.bare and not _has_header(rows, dialect.known):
         names, skip = [f"column {at + 1}" for at in range(_width(rows[0].cells))], rows[0].start
@@ -123,7 +183,8 @@ def find_layout(path: Path, dialect: Dialect) -> Layout:
     if len(names) > MAX_COLUMNS:
         raise ValueError(f"{path} has {len(names):,} columns, and at most {MAX_COLUMNS:,} are read")
     above, text = "".join(head[: max(skip - 1, 0)]), "".join(head)
-    one_line_end = len({line[len(line.rstrip("\r\n")) :] for line in head} - {""}) <= 1
+    line_ends = {line[len(line.rstrip("\r\n")) :] for line in head}
+    one_line_end = line_ends <= {"", "\n"} or line_ends <= {"", "\r\n"}
     regular = one_line_end and '"' not in above and f'{delimiter} "' not in text and delimiter.isascii()
     padding = _padding([row.cells for row in rows if row.start >= skip], len(names))
     regular = regular and padding < MAX_COLUMNS and not (delimiter == " " and "  " in text)
@@ -137,13 +198,6 @@ def _padding(rows: list[list[str]], width: int) -> int:
     """
     spares = [len(cells) - width for cells in rows if len(cells) >= width and not any(cells[width:])]
     return min(statistics.multimode(spares), default=0)
-
-
-def _whole_rows(head: list[str], delimiter: str) -> list[_Row]:
-    rows = list(_rows(head, delimiter))
-    if delimiter == "\t" and not all(row.cells for row in rows):
-        return list(_rows(head, delimiter, quoted=False))
-    return [row for row in rows if row.cells]
 
 
 def _width(cells: list[str]) -> int:
@@ -163,15 +217,16 @@ def _merit(rows: list[_Row], dialect: Dialect) -> tuple[int, bool, int, int]:
 
 
 def _header(rows: list[_Row], known: frozenset[str]) -> _Row:
-    """Return the row with the most known names, or else the first that is as full as the data."""
+    """Return the first row that is as full as the data, unless another is unmistakably the header."""
     # pandas leaves the name of the first column empty.
     filled = [1 + sum(map(bool, row.cells[1:])) for row in rows]
     typical = statistics.median_low(filled[len(filled) // 2 :])
     first_full = next(row for row, count in zip(rows, filled, strict=True) if count >= typical)
     best = max(rows, key=lambda row: len(_hits(row, known)))
-    hits = _hits(best, known)
-    # One plain word, such as "product", below a full row is more likely a value than a name.
-    sure = len(hits) > 1 or any(hit.endswith(("id", "sku")) and hit != "id" for hit in hits)
+    hits, first = _hits(best, known), fold(best.cells[0])
+    # Below a full row, plain words such as "product" and "Aid" are more likely values than names.
+    compound = any(hit.endswith("id") and len(hit) > 4 for hit in hits) and not re.search(r"\d", first)
+    sure = compound or (first in hits and (len(hits) > 1 or first == "sku"))
     return best if hits and (sure or best.start < first_full.start) else first_full
 
 
@@ -184,39 +239,63 @@ def _has_header(rows: list[_Row], known: frozenset[str]) -> bool:
     return not any(first) and (weighted or (numeric[:2] == [True, True] and len(others) > 1))
 
 
-def _data(path: Path, layout: Layout, encoding: str, quoted: bool = True) -> Iterator[_Row]:
-    return _rows(islice(lines(path, encoding), layout.skip, None), layout.delimiter, layout.skip, quoted)
+def _data(path: Path, layout: Layout, encoding: str) -> Iterator[_Row]:
+    return _rows(islice(lines(path, encoding), layout.skip, None), layout.delimiter, layout.skip)
 
 
-def tidy(path: Path, layout: Layout, dialect: Dialect, target: Path, quoted: bool = True) -> int:
+def tidy(path: Path, layout: Layout, dialect: Dialect, target: Path) -> int:
     """Copy the data to `target` as plain CSV. Return how many bad lines were left out."""
     width, skipped = len(layout.names), 0
     with target.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_ALL, lineterminator="\n")
-        for start, stop, cells in _data(path, layout, dialect.encoding, quoted):
-            even = len(cells) == width + layout.padding
+        for start, stop, cells in _data(path, layout, dialect.encoding):
+            # After an empty cell, a note in a spare column cannot be a value that a separator pushed out.
+            even = len(cells) == width + layout.padding and not (layout.padding and cells[width])
             # Spaces at the end of a line mean nothing, and a repeated header need not be padded as data is.
-            spaced = layout.delimiter == " " and len(cells) >= width
-            if (even or spaced or tuple(cells[:width]) == layout.names) and not any(cells[width:]):
+            loose = (layout.delimiter == " " and len(cells) >= width) or tuple(cells[:width]) == layout.names
+            if even or (loose and not any(cells[width:])):
                 writer.writerow(cells[:width])
-            elif not cells and quoted and layout.delimiter == "\t":
-                break  # Many programs write tab-separated text with no quoting, where " is just a character.
             elif dialect.skip_bad_rows:
                 skipped += stop - start
             else:
                 error = ValueError if dialect.bare else BadRowError  # an edge list cannot skip rows
                 raise error(f"{path}, line {start + 1}: {_fault(cells, layout)}. Mend the line")
-        else:
-            return skipped
-    return tidy(path, layout, dialect, target, quoted=False)
+    return skipped
 
 
 def _fault(cells: list[str], layout: Layout) -> str:
     if not cells:
         return f"a quote is misplaced, or a cell has over {csv.field_size_limit():,} characters"
+    if len(cells) == len(layout.names) + layout.padding:
+        return (
+            f"the row has {cells[len(layout.names)]!r:.40} in a column with no name, which header= can give"
+        )
     ending = layout.delimiter * layout.padding
     padding = f", and its other rows end with {ending!r:.12}" if ending else ""
     return f"the row has {len(cells)} cells, but the table has {len(layout.names)} columns{padding}"
+
+
+def tidy_json(path: Path, dialect: Dialect, target: Path) -> int:
+    """Copy a JSON file to `target` as UTF-8. Return how many broken lines were left out."""
+    with open_bytes(path) as raw:
+        start = raw.read(1 << 12).decode(dialect.encoding, "ignore").removeprefix("\ufeff")
+    by_line, skipped = re.match(r'\s*\{ *["}]', start), 0
+    with target.open("w", encoding="utf-8") as file:
+        for number, line in enumerate(lines(path, dialect.encoding), 1):
+            if not by_line or not line.strip() or _is_object(line):
+                file.write(line)
+            elif dialect.skip_bad_rows:
+                skipped += 1
+            else:
+                raise BadRowError(f"{path}, line {number}: this is not a whole JSON object. Mend the line")
+    return skipped
+
+
+def _is_object(line: str) -> bool:
+    try:
+        return isinstance(json.loads(line), dict)
+    except (ValueError, RecursionError):
+        return False
 
 
 def find_line(path: Path, layout: Layout, encoding: str, column: int, text: str) -> int | None:

@@ -22,17 +22,16 @@ from eges_c.data.columns import (
     lacks_id,
     with_index,
 )
-from eges_c.data.fields import Field
+from eges_c.data.fields import WORD_BREAK, Field
 from eges_c.data.names import fold
 from eges_c.data.side_info import SideInfo
 from eges_c.errors import BadRowError, NoItemsError
-from eges_c.tables.cells import as_numbers, unmarked
+from eges_c.tables.cells import refuse_vectors, unmarked, with_numbers
 from eges_c.tables.delimited import Dialect
 from eges_c.tables.sources import read_table
 from eges_c.tables.table import FRACTION, INTEGER, Encoder, Table
 
 Names = str | Sequence[str] | None
-_DECIMAL = re.compile(r"\d[.,\uff0e]\d")
 
 
 def read_items(
@@ -55,7 +54,7 @@ def read_items(
 
     Args:
         source: A CSV, Parquet or JSON Lines file, folder or glob, or a pandas, polars or Arrow table.
-        item: The column of ids. By default one with a usual name, or else the first.
+        item: The column of ids. By default the one with a usual name, or else the first.
         fields: The columns to use. By default all the others.
         lists: The fields to split on `separator`. By default those in which it occurs.
         words: The fields to split into words. By default a title, a name and a description.
@@ -94,24 +93,35 @@ def read_items(
             for name in names.as_names(given):
                 if chosen.setdefault(names.named(titles, name, option), option) != option:
                     raise ValueError(f"field {name!r} is named in more than one of lists, words and numeric")
-        columns, built = [], []
+        columns = []
         for at, column in enumerate(item_table.columns):
-            cells = [unmarked(cell, separator) for cell in column.cells] if text_delimiter else column.cells
-            if chosen.get(at) == "numeric":
-                cells = as_numbers(cells, decimal_comma=True) or cells
-            elif text_delimiter and at not in chosen and any(_DECIMAL.search(str(cell)) for cell in cells):
-                cells = as_numbers(cells, decimal_comma=text_delimiter != ",") or cells
-            columns.append(column._replace(cells=cells))
-            picks = item_table.sample(column)
-            built.append(_field(columns[-1], picks, chosen.get(at), rules, separator, bins))
+            if chosen.get(at) != "lists":
+                refuse_vectors(column)
+            if text_delimiter:
+                column = column._replace(cells=[unmarked(cell, separator) for cell in column.cells])
+            if chosen.get(at) == "numeric" or (at not in chosen and (numeric is None or text_delimiter)):
+                column = with_numbers(column, text_delimiter, asked=at in chosen)
+            columns.append(column)
         item_table = replace(
             item_table, columns=columns, options={"item": ids, **options}, queried=bool(query)
         )
-        return replace(SideInfo.build(item_table, built), raw=item_table)
+        item_table = item_table.filled()
+        built = [
+            _field(column, item_table.sample(column), chosen.get(at), rules, separator, bins)
+            for at, column in enumerate(item_table.columns)
+        ]
+        try:
+            return replace(SideInfo.build(item_table, built), raw=item_table)
+        except ValueError as error:
+            if len(item_table.owners) > len(item_table.items):
+                error.args = (
+                    f"{error}\nThe ids were read from {ids!r}. fields= leaves out the columns of variants, "
+                    "and query= can PIVOT a table with one property a row",
+                )
+            raise
 
-    if (
-        is_pandas(source) and query is None
-    ):  # Its cells may be any Python objects, which DuckDB would turn into text.
+    # A pandas table's cells may be any Python objects, which DuckDB would turn into text.
+    if is_pandas(source) and query is None:
         frame = with_index(source)
         titles = list(map(str, frame.columns))
         at, kept = _find_columns(titles, item, fields)
@@ -122,7 +132,10 @@ def read_items(
 
     def read(table: Table) -> SideInfo:
         at, kept = _find_columns(table.names, item, fields)
-        return finish(_item_table(table, at, kept, skip_bad_rows), table.names[at], table.delimiter)
+        item_table = _item_table(table, at, kept, skip_bad_rows)
+        if table.delimiter and not (header or item or query) and fold(table.names[at]) not in known:
+            _require_header(table, at, item_table)
+        return finish(item_table, table.names[at], table.delimiter)
 
     return read_table(source, dialect, read, query)
 
@@ -134,10 +147,31 @@ def _field(
     if option == "numeric":
         return Field.binned(column.name, column.cells, picks, bins)
     if option:
-        return Field(column.name, separator if option == "lists" else None, option == "words")
+        return Field(column.name, separator if option == "lists" else WORD_BREAK, option == "words")
+    if column.name.endswith(":token_seq"):  # RecBole's mark for values between spaces
+        return Field(column.name, " ")
     field = Field.inferred(column.name, column.cells, picks, bins, separator)
     kind = "words" if field.words else "lists" if field.separator else "numeric"
     return field if rules[kind] is None else Field(column.name)
+
+
+def id_columns(titles: list[str]) -> list[int]:
+    """Return the columns that are named like ids. "product" or "movie" is more often a title."""
+    return [at for at, title in enumerate(titles) if fold(title) in (*names.surest("item"), "item", "id")]
+
+
+def _require_header(table: Table, item: int, item_table: ItemTable) -> None:
+    """Refuse a first row that may be an item: it starts with the like of an id, or its values recur."""
+    name = table.names[item]
+    alike = re.search(r"\d", name) and re.sub(r"\d+", "0", name) in {
+        re.sub(r"\d+", "0", str(key)) for key in item_table.items
+    }
+    columns = item_table.columns
+    if alike or name.isdigit() or 2 * sum(column.name in column.cells for column in columns) > len(columns):
+        raise ValueError(
+            f"the first row of {table.label} ({names.listing(table.names[:5])}) seems to be an item. "
+            "Name the columns with header=, or, if that row is the header, name its ids with item="
+        )
 
 
 def _find_columns(titles: list[str], item: str | None, fields: Names) -> tuple[int, list[tuple[str, int]]]:
@@ -147,7 +181,7 @@ def _find_columns(titles: list[str], item: str | None, fields: Names) -> tuple[i
     elif not titles:
         raise ValueError("the item table has no columns")
     else:
-        at = names.only(titles, "item", names.id_columns(titles, "item")) or 0
+        at = names.only(titles, "item", id_columns(titles)) or 0
     if fields is None:
         others = ((title, other) for other, title in enumerate(titles) if other != at)
         return at, [(title, other) for title, other in others if not names.ROW_NUMBERS.fullmatch(title)]
@@ -161,14 +195,21 @@ def _report(skipped: int, label: str) -> None:
 
 def _item_table(table: Table, item: int, fields: list[tuple[str, int]], skip_bad_rows: bool) -> ItemTable:
     ids = table.ids(item, "" if skip_bad_rows else None)
+    if nested := [
+        table.names[at] for _, at in fields if table.types[at].startswith(("STRUCT", "MAP", "UNION"))
+    ]:
+        raise TypeError(
+            f"column {nested[0]!r} is nested: leave out {names.listing(nested)} with fields=, "
+            "or unpack with query="
+        )
     good = f"{ids} <> ''"
     if table.delimiter:
         good += f" AND lower({ids}) NOT IN ('total', 'totals', 'grand total')"
-    lists = [at for _, at in fields if table.is_nested(at)]
+    lists = {at: _flattened(table, at) for _, at in fields if table.is_nested(at)}
     parsers = [_parser(table, at) for _, at in fields]
     # A column of lists gives their lengths here, and their values in a pass of its own.
     reads: list[tuple[str, Any]] = [
-        (f"coalesce(len(c{at}), 0)", np.asarray) if at in lists else (table.text(at), Encoder())
+        (f"coalesce(len({lists[at]}), 0)", np.asarray) if at in lists else (table.text(at), Encoder())
         for _, at in fields
     ]
     items = table.encoder(item)
@@ -186,19 +227,20 @@ def _item_table(table: Table, item: int, fields: list[tuple[str, int]], skip_bad
         picks, rows = arrays.pop(0)[wanted], None
         if at in lists:
             rows, encode = owners_of(offsets_of(picks)), Encoder()
-            (picks,) = table.collect((f"coalesce(unnest(c{at})::VARCHAR, '')", encode), where=good)
+            (picks,) = table.collect((f"coalesce(unnest({lists[at]})::VARCHAR, '')", encode), where=good)
         cells = (parse(str(text)) if text else None for text in encode.vocabulary)
         columns.append(column_of(name, cells, picks, rows))
     return ItemTable(items.renumber(owners), owners, columns)
 
 
+def _flattened(table: Table, at: int) -> str:
+    depth = table.types[at].count("[") - 1
+    return f"{'flatten(' * depth}c{at}{')' * depth}"
+
+
 def _parser(table: Table, at: int) -> Callable[[str], object]:
     """Return what turns DuckDB's text for a column's values, or for those in its lists, back into values."""
-    kind = re.sub(r"\[\d*\]$", "", table.types[at])
-    if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION")):
-        raise TypeError(
-            f"column {table.names[at]!r} is nested ({kind:.60}): flatten it, or leave it out with fields="
-        )
+    kind = table.types[at].partition("[")[0]
     if INTEGER.fullmatch(kind):
         return int
     if FRACTION.fullmatch(kind):

@@ -1,5 +1,6 @@
 """Reshape a table with the user's own SELECT, which can read that table and nothing else."""
 
+import glob
 import json
 import re
 from collections.abc import Iterator
@@ -19,18 +20,19 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def run_query(table: Table, query: str, readable: list[str], scratch: Path) -> str:
+def run_query(table: Table, query: str, readable: list[Path], scratch: Path) -> str:
     """Run `query` and return the name of its result. From then on, only `readable` files can be opened."""
     import duckdb
 
     connection = table.connection
     _check(connection, query)
     names = ", ".join(identifier(name or f"column {at + 1}") for at, name in enumerate(table.names))
+    paths = [spell(str(path.absolute())) for path in readable for spell in (str, glob.escape)]
     connection.execute(
         f"""ALTER VIEW source RENAME TO cells;
         CREATE VIEW source AS FROM cells AS t({names});
         ATTACH {literal(scratch / "result.duckdb")} AS kept;
-        SET allowed_paths = [{", ".join(map(literal, readable))}];
+        SET allowed_paths = [{", ".join(map(literal, paths))}];
         SET enable_external_access = false"""
     )
     try:

@@ -1,11 +1,15 @@
 import datetime
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
+from eges_c.data.side_info import SideInfo
+from eges_c.data.vocabulary import Vocabulary
 from eges_c.tables.items import read_items
 from eges_c.tables.side_info import as_side_info
+from eges_c.tables.titles import Titles
 
 RECORDS = {
     n: {
@@ -77,3 +81,109 @@ def test_a_row_that_is_no_item(write, row):
 def test_a_nested_column_is_named():
     with pytest.raises(TypeError, match=r"'size' is nested.*fields="):
         read_items(pl.DataFrame({"sku": [1], "size": [{"w": 1}]}))
+
+
+def test_a_value_like_a_name_does_not_move_the_header(write):
+    side = read_items(write("code,brand,type\na1,X,Toy\na2,Y,Toy\na3,Acme,Aid\na4,Product,Video\na5,Z,Toy\n"))
+    assert list(side.items) == ["a1", "a2", "a3", "a4", "a5"]
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ("ID,SKU,Name\n1,a,x\n", "'ID' or 'SKU'.*item="),
+        ("100|Film|0\n101|Other|1\n", "header="),
+        ("hat,red\ncap,red\n", "header="),
+        ("{'asin': 'a', 'n': 1}\n", "Python's dicts"),
+        ("itemid,property,value\n1,a,x\n1,b,y\n", "query="),
+    ],
+)
+def test_a_table_with_two_readings_is_refused(write, text, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        read_items(write(text))
+
+
+@pytest.mark.parametrize("n", [10, 30])
+def test_codes_with_a_point_are_not_numbers(write, n):
+    like = read_items(write("sku,section\n" + "".join(f"{at},1.{at}\n" for at in range(1, n + 1))))
+    assert (len(like.values[0]), like.describe(9)) == (n, {"section": "1.10"})
+    assert as_side_info(write("sku,section\nnew,1.10\n"), like).describe(0) == {"section": "1.10"}
+
+
+@pytest.mark.parametrize("form", ["csv", "ndjson", "dict"])
+def test_an_odd_cell_among_prices_is_counted(tmp_path, form):
+    def read(prices):
+        if form == "dict":
+            return as_side_info({n: {"price": price} for n, price in enumerate(prices)})
+        getattr(pl.DataFrame({"sku": range(len(prices)), "price": prices}), f"write_{form}")(tmp_path / "a")
+        return read_items(tmp_path / "a")
+
+    prices = [f"${n}.99" for n in range(40)]
+    with pytest.warns(UserWarning, match=r"'about 9.50' is none \(1 such cell\)"):
+        side = read([*prices, "about 9.50"])
+    assert (side.describe(0), side.describe(40)) == ({"price": "under 4.99"}, {})
+    with pytest.raises(ValueError, match="numeric="):
+        read(prices + ["ask"] * 20)
+
+
+def test_vectors_are_refused_in_every_form(tmp_path):
+    vectors = [[0.1, -0.5, 1.0], [0.25, 0.0, 2e-3]]
+    frame = pl.DataFrame({"sku": [1, 2], "text": vectors})
+    frame.write_ndjson(tmp_path / "a.jsonl")
+    frame.to_pandas().to_csv(tmp_path / "numpy.csv")
+    pl.DataFrame({"sku": [1, 2], "text": map(str, vectors)}).write_csv(tmp_path / "a.csv")
+    fixed = frame.cast({"text": pl.Array(pl.Float32, 3)})
+    for source in ({1: {"text": np.array(vectors[0])}}, frame, fixed, frame.to_pandas(), *tmp_path.iterdir()):
+        with pytest.raises(ValueError, match=r"'text' holds vectors of 3.*fields="):
+            as_side_info(source)
+    assert len(read_items(frame, lists="text").describe(0)["text"]) == 3
+    assert as_side_info({1: {"size": [7.5, 8]}, 2: {"size": [8]}}).describe(1) == {"size": 8}
+
+
+def test_lists_of_lists_are_flattened(write):
+    paths = [["Kit", "Tent"], ["Kit", "Camp"]]
+    csv = write(f'sku,paths\n1,"{paths}"\n')
+    for source in ({1: {"paths": paths}}, pl.DataFrame({"sku": [1], "paths": [paths]}), csv):
+        assert as_side_info(source).describe(0) == {"paths": ["Camp", "Kit", "Tent"]}
+
+
+def test_blank_variant_rows_share_their_products_values(write):
+    path = write("Handle,Vendor,Size\nhat,Acme,S\nhat,,M\ncap,,S\n")
+    side = read_items(path, fields="Vendor")
+    assert [side.describe(0), side.describe(1)] == [{"Vendor": "Acme"}, {}]
+    with pytest.raises(ValueError, match=r"(?s)'Size'.*'Handle'.*fields="):
+        read_items(path)
+
+
+def test_recboles_sequences_are_lists(write):
+    side = read_items(write("item_id:token\tclass:token_seq\n1\tDrama War\n"))
+    assert side.describe(0) == {"class:token_seq": ["Drama", "War"]}
+
+
+def test_unspaced_titles_share_pairs_and_a_saved_rule_keeps_its_words():
+    side = as_side_info({1: {"title": "红色跑鞋 Nike鞋"}, 2: {"title": "男士跑鞋"}, 3: {"title": "帽子"}})
+    assert side.describe(0) == {"title": ["nike", "红色", "色跑", "跑鞋", "鞋"]}
+    assert side.having("title", "跑鞋").tolist() == [True, True, False]
+    meta, arrays = side.to_arrays()
+    assert SideInfo.from_arrays(meta, arrays).fields == side.fields
+    meta["fields"] = [{"name": "title", "separator": None, "words": True, "edges": None}]
+    later = as_side_info({4: {"title": "男士跑鞋"}}, SideInfo.from_arrays(meta, arrays))
+    assert later.describe(0) == {"title": "男士跑鞋"}
+
+
+def test_a_long_text_gives_its_first_words():
+    side = as_side_info({1: {"description": " ".join(f"w{n // 2}" for n in range(2000))}})
+    assert set(side.values[0]) == {f"w{n}" for n in range(64)}
+
+
+def test_periods_intervals_and_halves_are_values():
+    frame = pd.DataFrame({"sku": [1], "month": pd.Period("2024-01"), "band": pd.cut([1], [0, 2])})
+    side = read_items(frame.assign(size=np.float16(4.1)))
+    assert side.describe(0) == {"month": "2024-01", "band": "(0, 2]", "size": "4.1"}
+
+
+def test_the_model_settles_which_column_holds_the_titles_ids(write):
+    path = write("id,sku,title\n1,a,Hat\n")
+    assert Titles(path, Vocabulary([1])).get(1) == Titles(path, Vocabulary(["a"])).get("a") == "Hat"
+    with pytest.raises(ValueError, match="'id' or 'sku'"):
+        Titles(path, Vocabulary([1, "a"]))

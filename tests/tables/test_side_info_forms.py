@@ -80,9 +80,9 @@ def test_pandas_ids_come_from_a_named_index_or_the_first_column():
 def test_repeated_rows_must_agree():
     frame = pd.DataFrame({"sku": ["a", "b", "a"], "brand": ["x", "y", "x"]})
     assert described(frame) == {"a": {"brand": "x"}, "b": {"brand": "y"}}
-    for clash in ("z", None):
-        with pytest.raises(ValueError, match="'a' is listed twice with different values of 'brand'"):
-            as_side_info(frame.assign(brand=["x", "y", clash]))
+    assert described(frame.assign(brand=[None, "y", "x"])) == described(frame)
+    with pytest.raises(ValueError, match="'a' is listed twice with different values of 'brand'"):
+        as_side_info(frame.assign(brand=["x", "y", "z"]))
 
 
 @pytest.mark.parametrize(
@@ -92,7 +92,6 @@ def test_repeated_rows_must_agree():
         ({1: ("a",), 2: ("a", "b")}, ValueError, "some items have 1 and some 2"),
         ({1: "acme"}, TypeError, r"\{item: \{field: value\}\}"),
         ({1: {"f": {"nested": 1}}}, TypeError, "field 'f'"),
-        ({1: {"f": [[1]]}}, TypeError, "field 'f'"),
         ({7: {"f": 1}, "7": {"f": 2}}, ValueError, "listed twice"),
         (pd.DataFrame({"sku": ["a", None], "f": 1}), ValueError, "row 2 .* no id"),
         (42, TypeError, "not int"),

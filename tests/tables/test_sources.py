@@ -6,7 +6,7 @@ import sys
 import polars as pl
 import pytest
 
-from eges_c.tables import sources
+from eges_c.tables import scans, sources
 from eges_c.tables.delimited import Dialect
 from eges_c.tables.events import read_events
 
@@ -99,7 +99,7 @@ def test_a_trailing_separator_does_not_hide_a_missing_cell(write):
 
 @pytest.mark.parametrize("end", ["", ",", ",,"])
 def test_even_rows_are_read_without_a_copy(write, monkeypatch, end):
-    monkeypatch.delattr(sources, "tidy")
+    monkeypatch.delattr(scans, "tidy")
     rows = ["sku,colour,brand", "1,,x", '2,"",', "3,\\N, y "]
     expected = [("1", None, "x"), ("2", None, None), ("3", None, "y")]
     assert cells_of(write("".join(f"{row}{end}\n" for row in rows))) == expected
@@ -153,3 +153,29 @@ import polars
 assert len(events.read_events(sys.argv[1])) == len(items.read_items(polars.DataFrame({"a": [1, 2]}))) == 2
 assert "pandas" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code, write(CLEAN)], check=True)
+
+
+@pytest.mark.parametrize("delimiter", ["\t", "::"])
+@pytest.mark.parametrize("before", [0, 300])
+def test_stray_quotes_in_unquoted_text_are_characters(write, delimiter, before):
+    rows = [("0", "x")] * before + [("1", '"Open'), ("2", "y"), ("3", 'Single 7"'), ("4", "z")]
+    assert cells_of(write("\n".join(map(delimiter.join, [("sku", "title"), *rows])))) == rows
+
+
+def test_stray_quotes_in_a_csv_file_are_told_from_a_cell_of_several_lines(write):
+    with pytest.raises(ValueError, match="line 2: a quote is misplaced"):
+        cells_of(write('sku,title\n1,"Open\n2,y\n3,Single 7"\n4,z\n'))
+    assert cells_of(write('sku,title\n1,"Soft\nWarm, red"\n')) == [("1", "Soft\nWarm, red")]
+
+
+def test_quotes_may_be_escaped_as_spark_does(write):
+    path = write('sku,title\n1,"A \\"big\\", red hat"\n2,"12\\""\n3,"a, b"\n4,C:\\x\n')
+    assert cells_of(path) == [("1", 'A "big", red hat'), ("2", '12"'), ("3", "a, b"), ("4", "C:\\x")]
+
+
+def test_a_note_in_a_spare_column(write):
+    assert cells_of(write("sku,n,,\n1,a,,\n2,b,,note\n3,c,,\n")) == [("1", "a"), ("2", "b"), ("3", "c")]
+    path = write("sku,n,\n1,a,\n2,b,note\n3,c,\n")
+    with pytest.raises(ValueError, match=r"line 3.*header="):
+        cells_of(path)
+    assert cells_of(path, header=["sku", "n", "note"])[1] == ("2", "b", "note")
