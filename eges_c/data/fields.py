@@ -66,7 +66,7 @@ def plain(value: Any) -> Cell:
 def _words(text: str) -> dict[str, None]:
     """Return the first distinct words: each one costs training time, and later ones say little."""
     words: dict[str, None] = {}
-    for match in _WORD.finditer(unicodedata.normalize("NFKC", text).lower()):
+    for match in _WORD.finditer(unicodedata.normalize("NFKC", text).lower().replace("\0", " ")):
         if match[0].isascii():
             words[match[0]] = None
         else:

@@ -27,7 +27,7 @@ _STYLES = {
     for mark, group in (".,", ",.")
 }
 _DECIMAL = re.compile(r"\d[.,\uff0e]\d")
-_OUTLINE = re.compile(r"\d+(\.(0|[1-9]\d*))?")
+_OUTLINE = re.compile(r"\d+(\.\d+)?")
 _FLOAT = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _VECTOR = re.compile(rf"[\[{{(]\s*{_FLOAT}(?:[\s,;]+{_FLOAT})+\s*[\]}})]|{_FLOAT}(?:[\s,;|]+{_FLOAT}){{7,}}")
 
@@ -68,7 +68,8 @@ def refuse_vectors(column: FieldColumn) -> None:
 def with_numbers(column: FieldColumn, delimiter: str | None, asked: bool = False) -> FieldColumn:
     """Read a column's text as numbers, if it was `asked` for or they are prices or the like."""
     texts = [cell for cell in column.cells if isinstance(cell, str)]
-    if not texts or not (asked or any(_DECIMAL.search(text, 0, 40) for text in texts)):
+    fractional = float in set(map(type, column.cells))
+    if not texts or not (asked or fractional or any(_DECIMAL.search(text, 0, 40) for text in texts)):
         return column
     readings = (_numbers(column.cells, mark) for mark in (".," if asked or delimiter != "," else "."))
     numbers, odd = min(readings, key=lambda reading: len(reading[1]))
@@ -95,8 +96,9 @@ def _is_outline(texts: list[str], many: bool) -> bool:
     if not all(map(_OUTLINE.fullmatch, texts)):
         return False
     tens = [text for text in texts if re.search(r"\.\d+0$", text)]
-    if many:  # Typed prices may be so, but do not count on from 1.9 to 1.10.
-        return any(text.endswith(".10") and text[:-2] + "9" in texts for text in tens)
+    if many:  # Typed prices may be so, but have cents such as .05, and do not count on from 1.9 to 1.10.
+        cents = any(re.search(r"\.0\d", text) for text in texts)
+        return not cents and any(text.endswith(".10") and text[:-2] + "9" in texts for text in tens)
     return bool(tens) and any(re.search(r"\.[1-9]$", text) for text in texts)
 
 

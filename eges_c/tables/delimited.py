@@ -57,7 +57,6 @@ class Layout(NamedTuple):
     skip: int  # the lines before the data
     padding: int  # the empty cells that end every row, as trailing separators leave
     regular: bool = True  # False if DuckDB would misread the line ends, quotes or spacing
-    tidied: bool = False  # a copy that `tidy` wrote
 
 
 class _Row(NamedTuple):
@@ -159,10 +158,10 @@ def find_layout(path: Path, dialect: Dialect) -> Layout:
         head.append("\n" if comment and '"' not in line else line)
         if (size := size + len(line)) > HEAD_CHARACTERS:
             break
+    text = "".join(head)
+    marks = [*"\t;|", *[" "] * dialect.bare, *["::"] * ("::" in text.partition("\n")[0])]
     delimiters = (
-        [dialect.delimiter]
-        if dialect.delimiter
-        else [*",\t;|", *[" "] * dialect.bare, *["::"] * ("::" in "".join(head[:1]))]
+        [dialect.delimiter] if dialect.delimiter else [",", *(mark for mark in marks if mark in text)]
     )
     readings = [
         (mark, rows) for mark in delimiters if (rows := [row for row in _rows(head, mark) if row.cells])
@@ -182,7 +181,7 @@ def find_layout(path: Path, dialect: Dialect) -> Layout:
         names = cells[: _width(cells)]
     if len(names) > MAX_COLUMNS:
         raise ValueError(f"{path} has {len(names):,} columns, and at most {MAX_COLUMNS:,} are read")
-    above, text = "".join(head[: max(skip - 1, 0)]), "".join(head)
+    above = "".join(head[: max(skip - 1, 0)])
     line_ends = {line[len(line.rstrip("\r\n")) :] for line in head}
     one_line_end = line_ends <= {"", "\n"} or line_ends <= {"", "\r\n"}
     regular = one_line_end and '"' not in above and f'{delimiter} "' not in text and delimiter.isascii()
@@ -224,9 +223,10 @@ def _header(rows: list[_Row], known: frozenset[str]) -> _Row:
     first_full = next(row for row, count in zip(rows, filled, strict=True) if count >= typical)
     best = max(rows, key=lambda row: len(_hits(row, known)))
     hits, first = _hits(best, known), fold(best.cells[0])
-    # Below a full row, plain words such as "product" and "Aid" are more likely values than names.
-    compound = any(hit.endswith("id") and len(hit) > 4 for hit in hits) and not re.search(r"\d", first)
-    sure = compound or (first in hits and (len(hits) > 1 or first == "sku"))
+    # Below a full row, a lone "Product ID", or plain words such as "product" and "Aid", may be values.
+    compound = any(hit == "sku" or (hit.endswith("id") and len(hit) > 4) for hit in hits)
+    set_apart = all(row.stop != best.start for row in rows) and not re.search(r"\d", first)
+    sure = (compound or len(hits) > 1) if first in hits else (compound and (set_apart or len(hits) > 1))
     return best if hits and (sure or best.start < first_full.start) else first_full
 
 

@@ -4,6 +4,7 @@ import codecs
 import glob
 import re
 from collections.abc import Iterable
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
 ColumnKey = tuple[str, int]
+_MOST_RUNS = 64  # A longer UNION takes longer to plan than its rows take to copy.
 _GUESSED_TYPE = re.compile(r"\b(DATE|TIME[A-Z_ ]*|UUID)(?=[\[,)]|$)|^JSON(?=(\[\])*$)")
 
 
@@ -72,27 +74,24 @@ class Files:
 
     def open(self, connection: "DuckDBPyConnection", plain: list[Path], skipped: int | None = None) -> Table:
         """Read uncompressed forms of the files. `skipped` is given if `tidy` wrote them."""
-        if self.kind == "CSV":
-            scans = [
-                _csv_scan(own if skipped is None else Layout(",", own.names, 0, 0, tidied=True))
-                for own in self.layouts
-            ]
+        if self.kind == "CSV" and skipped is not None:
+            scans = [_csv_scan(Layout(",", layout.names, 0, 0), False) for layout in self.layouts]
+        elif self.kind == "CSV":
+            quoted = any(map(_has_quote, plain))
+            scans = [_csv_scan(layout, quoted) for layout in self.layouts]
         elif self.kind == "JSON":
             scans = _json_scans(connection, plain)
         else:
             scans = [_parquet_scan(connection, path) for path in plain]
-        table = open_relation(connection, self.label, *self._union(scans, plain))
+        selects, names = self._selects(scans, plain)
+        table = open_relation(connection, self.label, _union(connection, selects), names)
         table.skipped = skipped or 0
         if self.layouts:
-            keys = _keys(table.names)
-            table.delimiter, table.locate = (
-                self.layouts[0].delimiter,
-                lambda at, text: self._locate(keys[at], text),
-            )
+            table.delimiter, table.locate = self.layouts[0].delimiter, partial(self._locate, _keys(names))
         return table
 
-    def _union(self, scans: list[_Scan], plain: list[Path]) -> tuple[str, list[str]]:
-        """Return a subquery for all the rows in order, and the names of its columns."""
+    def _selects(self, scans: list[_Scan], plain: list[Path]) -> tuple[list[tuple[_Scan, str]], list[str]]:
+        """Return a SELECT for each run of like files, and the names of the columns."""
         folders = partitions(self.label, self.paths)
         names: dict[ColumnKey, str] = {}
         for own in dict.fromkeys([*(scan.names for scan in scans), *map(tuple, folders)]):
@@ -121,10 +120,11 @@ class Files:
                 )
             columns = ", ".join(f"{cells.get(key, 'NULL')} AS c{at}" for at, key in enumerate(names))
             arguments = f"{_paths(plain[at] for at in run)}, hive_partitioning = false{scan.options}"
-            selects.append(f"SELECT {columns} FROM {scan.function}({arguments}) WHERE {scan.where}")
-        return f"({' UNION ALL '.join(selects)})", list(names.values())
+            selects.append((scan, f"SELECT {columns} FROM {scan.function}({arguments}) WHERE {scan.where}"))
+        return selects, list(names.values())
 
-    def _locate(self, key: ColumnKey, text: str) -> str | None:
+    def _locate(self, columns: list[ColumnKey], at: int, text: str) -> str | None:
+        key = columns[at]
         for path, layout in zip(self.paths, self.layouts, strict=True):
             keys = _keys(layout.names)
             if key in keys and (
@@ -132,6 +132,20 @@ class Files:
             ):
                 return f"{path}, line {line}"
         return None
+
+
+def _union(connection: "DuckDBPyConnection", selects: list[tuple[_Scan, str]]) -> str:
+    if len(selects) <= _MOST_RUNS:
+        return f"({' UNION ALL '.join(select for _, select in selects)})"
+    connection.execute(f"CREATE TABLE runs AS FROM ({' UNION ALL '.join(dict(selects).values())}) LIMIT 0")
+    for _, select in selects:
+        connection.execute(f"INSERT INTO runs {select}")
+    return "runs"
+
+
+def _has_quote(path: Path) -> bool:
+    with path.open("rb") as file:
+        return any(b'"' in block for block in iter(partial(file.read, 1 << 18), b""))
 
 
 def _keys(names: Iterable[str]) -> list[ColumnKey]:
@@ -191,7 +205,7 @@ def _json_scans(connection: "DuckDBPyConnection", paths: list[Path]) -> list[_Sc
     ]
 
 
-def _csv_scan(layout: Layout) -> _Scan:
+def _csv_scan(layout: Layout, quoted: bool) -> _Scan:
     """Read trimmed cells as text, without empty rows and repeated headers.
 
     DuckDB overlooks a row's extra cells if they are NULL, so `nullstr` is one that no cell can equal.
@@ -212,9 +226,7 @@ def _csv_scan(layout: Layout) -> _Scan:
         allow_quoted_nulls = false, strict_mode = true, max_line_size = {MAX_LINE}"""
     # A cell with line ends and separators may be rows between two stray quotes, which `tidy` can tell.
     swallowed = [
-        f"CASE WHEN contains({r}, chr(10)) THEN contains({r}, {delimiter}) END"
-        for r in raw
-        if not layout.tidied
+        f"CASE WHEN contains({r}, chr(10)) THEN contains({r}, {delimiter}) END" for r in raw if quoted
     ]
     doubtful = " OR ".join([*(f"{s} <> ''" for s in spare), *swallowed]) or "false"
     # Files that were joined end to end repeat the header.

@@ -69,14 +69,14 @@ def read_table(
             mixture = " and ".join(f"{kind} ({path.name})" for kind, path in kinds.items())
             raise ValueError(f"{label} mixes {mixture}: choose some files with a glob")
         files = Files(label, next(iter(kinds)), paths, dialect)
+        copies = [Path(scratch, f"{at}-{path.name}"[:50]) for at, path in enumerate(paths)]
         if files.regular:
-            copies = [Path(scratch, f"{at}-{path.name}"[:80]) for at, path in enumerate(paths)]
             with ThreadPoolExecutor(usable_cores()) as pool:
                 plain = list(pool.map(_unpacked, paths, copies))
             # After these errors, tidying mends the files or names the line.
             with suppress(*(duckdb.InvalidInputException, StreamError) * (files.kind != "Parquet")):
                 return attempt(lambda connection: files.open(connection, plain), plain)
-        tidied = [Path(scratch, str(at)) for at in range(len(paths))]
+        tidied = [copy.with_name(f"tidy-{copy.name}") for copy in copies]
         skipped = files.tidy(tidied)
         return attempt(lambda connection: files.open(connection, tidied, skipped), tidied)
 

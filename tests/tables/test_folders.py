@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from eges_c.tables import sources
+from eges_c.tables import scans, sources
 from eges_c.tables.delimited import Dialect
 from eges_c.tables.events import read_events
 
@@ -32,8 +32,9 @@ def rows_of(source):
 
 
 @pytest.mark.parametrize("kind", FORMATS)
-@pytest.mark.parametrize("seed", range(3))
-def test_any_split_into_files_gives_the_same_rows(tmp_path, kind, seed):
+@pytest.mark.parametrize(("seed", "most_runs"), [(0, 64), (1, 64), (2, 1)])
+def test_any_split_into_files_gives_the_same_rows(tmp_path, monkeypatch, kind, seed, most_runs):
+    monkeypatch.setattr(scans, "_MOST_RUNS", most_runs)
     rng = random.Random(seed)
     log = {"user": [f"u{rng.randrange(5)}" for _ in range(60)], "item": [f"i{n}" for n in range(60)]}
     cuts = [0, *sorted(rng.sample(range(1, 60), 11)), 60]

@@ -84,7 +84,9 @@ def test_a_nested_column_is_named():
 
 
 def test_a_value_like_a_name_does_not_move_the_header(write):
-    side = read_items(write("code,brand,type\na1,X,Toy\na2,Y,Toy\na3,Acme,Aid\na4,Product,Video\na5,Z,Toy\n"))
+    side = read_items(
+        write("code,brand,type\na1,X,Toy\na2,Y,Toy\na3,Acme,Aid\na4,Product,Video\na5,Z,Item ID\n")
+    )
     assert list(side.items) == ["a1", "a2", "a3", "a4", "a5"]
 
 
@@ -124,6 +126,12 @@ def test_an_odd_cell_among_prices_is_counted(tmp_path, form):
     assert (side.describe(0), side.describe(40)) == ({"price": "under 4.99"}, {})
     with pytest.raises(ValueError, match="numeric="):
         read(prices + ["ask"] * 20)
+
+
+def test_a_word_among_real_numbers_is_counted():
+    with pytest.warns(UserWarning, match="'ask' is none"):
+        side = as_side_info({n: {"price": n + 0.5 if n else "ask"} for n in range(41)})
+    assert len(side.values[0]) == 10
 
 
 def test_vectors_are_refused_in_every_form(tmp_path):
