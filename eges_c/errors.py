@@ -28,5 +28,9 @@ class MissingColumnError(ValueError):
     """A log lacks a column that is needed."""
 
 
+class NoEventsError(ValueError):
+    """A log has no rows, or its filters leave none."""
+
+
 class NoItemsError(ValueError):
     """An item table has no rows."""

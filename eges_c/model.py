@@ -63,7 +63,7 @@ class EGES(Recommender):
         side, corpus = as_side_info(side_info), as_corpus(sentences)
         data = changes.first_training_set(corpus, side, self.settings)
         self._training_set: TrainingSet | None = data
-        self._origin, self.settings = origin_of(corpus), data.settings
+        self._origin, self.settings = origin_of(corpus, side), data.settings
 
     def _set_up(
         self, settings: Settings, workers: int | None, callbacks: Iterable[Any], progress: bool | None

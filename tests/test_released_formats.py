@@ -66,6 +66,13 @@ def test_a_released_model_trains_on(path):
     assert planted.purity(model.recommend(30, topn=3), 30, groups=4) == 1
 
 
+def test_a_released_model_knows_its_logs_and_its_retired_items():
+    model = EGES.load(FIXTURES / "format-2" / "updated.eges")
+    events = model.summary.events
+    model.update(saved_models.SESSIONS).update(saved_models.NEXT_DAY, saved_models.SIDE)
+    assert model.summary.events == events and 7 not in model.wv
+
+
 @pytest.mark.parametrize("path", FILES, ids=name_of)
 def test_another_row_padding_changes_no_answer(path, monkeypatch):
     monkeypatch.setattr(builds.load("eges_c._train"), "ROW_PADDING", 64)

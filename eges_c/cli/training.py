@@ -15,6 +15,7 @@ from eges_c._util.file_lock import claimed
 from eges_c.cli import options
 from eges_c.cli.files import among, check_model_output, load_model, read_ids
 from eges_c.cli.inputs import Inputs, is_graph, read_inputs, reads_inputs, walk_arguments
+from eges_c.cli.later_inputs import read_later_inputs
 from eges_c.cli.mistakes import MistakeError
 from eges_c.cli.options import CHECKPOINT, MACHINE, RAY, SETTINGS, json_option, output_option, whole
 from eges_c.cli.output import note, result
@@ -126,8 +127,8 @@ def update(
 ) -> None:
     """Train a model on, with a new log.
 
-    New items join, and changed attributes take effect. The model keeps its training settings, but not the
-    options for reading and walks: repeat those.
+    New items join, and changed attributes take effect. The model remembers its settings and how `train`
+    read its inputs. An option for reading or walks overrides that for this run.
 
     \b
     Examples:
@@ -141,7 +142,7 @@ def update(
     _claim(output, model_file)
     model = load_model(model_file, False, machine)
     retired, restored = ([] if path is None else read_ids(path) for path in (retire, restore))
-    inputs = read_inputs(events, form, log, table, walk_arguments(walking), model.settings.seed)
+    inputs = read_later_inputs(model, events, form, log, table, walking, bool(changes.get("force")))
     before, started = model.provenance, time.monotonic()
     n_retired = len(set(among(retired, model.catalogue.items, str(retire))))
     _resume(model, saving)

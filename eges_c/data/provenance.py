@@ -17,6 +17,7 @@ class Reading:
     form: str  # "log", "sequences", "edges", "undirected-edges" or "items"
     options: dict[str, Any] = field(default_factory=dict)  # the reader's arguments, as JSON
     queried: bool = False  # through a query, which is code and so is never stored
+    given: list[str] = field(default_factory=list)  # the options that the user named, and no reader chose
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,12 @@ class Provenance:
     absorbed: Offsets = field(default_factory=lambda: np.empty(0, np.int64))  # see `log_marks`
     retired: Vocabulary = field(default_factory=Vocabulary)
     field_evidence: Doubles | None = None  # see `field_logits`
+
+    def adopting(self, later: "Provenance") -> "Provenance":
+        """Learn how inputs are read from a later one, where that is not known yet."""
+        return replace(
+            self, log=self.log or later.log, table=self.table or later.table, walks=self.walks or later.walks
+        )
 
     def absorbing(self, marks: Offsets) -> "Provenance":
         return replace(self, absorbed=np.union1d(self.absorbed, marks))

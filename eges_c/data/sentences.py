@@ -44,9 +44,14 @@ def as_corpus(sentences: Sentences) -> Corpus:
     return _encode(pack_sequences(sequences, _as_sequence))
 
 
-def read_sequences(path: str | os.PathLike[str]) -> Sequences:
+class SequenceFile(Sequences):
+    """Sequences from a text file, so that a model knows to read later files in the same way."""
+
+
+def read_sequences(path: str | os.PathLike[str]) -> SequenceFile:
     """Read a file that is known to hold a sequence on each line."""
-    return _encode(_text_blocks(Path(path).expanduser()))
+    corpus = _encode(_text_blocks(Path(path).expanduser()))
+    return SequenceFile(corpus.vocabulary, corpus.tokens, corpus.offsets)
 
 
 def _sure_sequences(path: str | os.PathLike[str]) -> Sequences:

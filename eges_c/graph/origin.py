@@ -1,13 +1,24 @@
 """Where a corpus came from. A graph and its walks pass on the origin of the log behind them."""
 
+from dataclasses import replace
+
 from eges_c.data.corpus import Corpus
 from eges_c.data.log_marks import marks_of
-from eges_c.data.provenance import Provenance
+from eges_c.data.provenance import Provenance, Reading
+from eges_c.data.sentences import SequenceFile
+from eges_c.data.side_info import SideInfo
 from eges_c.graph.walks import Walks
+from eges_c.tables.sessions import Sessions
 
 
-def origin_of(corpus: Corpus) -> Provenance:
-    """Return what a model that trains on this corpus remembers of it."""
+def origin_of(corpus: Corpus, side: SideInfo | None = None) -> Provenance:
+    """Return what a model that trains on these inputs remembers of them."""
+    table = None
+    if side is not None and side.raw is not None:
+        table = Reading("items", side.raw.options, side.raw.queried)
     if isinstance(corpus, Walks):
-        return corpus.origin
-    return Provenance(absorbed=marks_of(corpus))
+        return replace(corpus.origin, table=table)
+    log = Reading("sequences") if isinstance(corpus, SequenceFile) else None
+    if isinstance(corpus, Sessions):
+        log = Reading("log", corpus.options, corpus.queried, corpus.given)
+    return Provenance(log, table, absorbed=marks_of(corpus))

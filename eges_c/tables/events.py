@@ -15,13 +15,13 @@ from eges_c._util.checks import one_of, real_number
 from eges_c.data import names
 from eges_c.data.corpus import Owners
 from eges_c.data.vocabulary import Vocabulary
-from eges_c.errors import BadRowError, MissingColumnError
+from eges_c.errors import BadRowError, MissingColumnError, NoEventsError
 from eges_c.tables.actions import Actions, keeps_all
 from eges_c.tables.cells import NO_VALUE
 from eges_c.tables.delimited import Dialect
 from eges_c.tables.log import EventBatch, Log, sort_keys
 from eges_c.tables.roles import find_columns, likely_times
-from eges_c.tables.sessions import HOUR, LogSummary, Sessions, SortedEvents
+from eges_c.tables.sessions import HOUR, LogSummary, Sessions, SortedEvents, noting_given
 from eges_c.tables.sources import read_table
 from eges_c.tables.table import Table, renumber
 from eges_c.tables.times import Clock, Duration, Moment, as_micros, as_seconds, read_clock, spell_seconds
@@ -39,6 +39,7 @@ _REMEDIES = {
 }
 
 
+@noting_given
 def read_events(
     source: Any,
     *,
@@ -248,7 +249,7 @@ class _Reader:
         if self.dropped.total() == self.rows:
             causes = "".join(f"; {cause}: {count:,}" for cause, count in (+self.dropped).items())
             remedy = ". Choose with actions=" if self.actions.counts(False) else ""
-            raise ValueError(
+            raise NoEventsError(
                 f"no events are left of the {self.rows:,} rows of {self.table.label}{causes}{remedy}"
             )
 

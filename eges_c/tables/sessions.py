@@ -1,7 +1,9 @@
 """Sessions, the account of how they were made, and the steps that cut sorted events into them."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from functools import wraps
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -12,6 +14,8 @@ from eges_c.data.corpus import BLOCK, Sequences
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Vocabulary
 from eges_c.tables.times import SECOND
+
+Arguments = ParamSpec("Arguments")
 
 HOUR = 3600.0
 _WIDER = (24 * HOUR, 7 * 24 * HOUR, 30 * 24 * HOUR)
@@ -62,6 +66,7 @@ class Sessions(Sequences):
         options: The arguments of `read_events` that read a later log in the same way, as plain JSON values.
             They hold neither `since`, `until` nor the query.
         queried: Whether the log was read through a query.
+        given: The options that the caller named. The rest are defaults, or were chosen from the data.
     """
 
     def __init__(
@@ -76,12 +81,25 @@ class Sessions(Sequences):
     ) -> None:
         super().__init__(vocabulary, tokens, offsets, **columns)
         self.summary, self.options, self.queried = summary, options, queried
+        self.given: list[str] = []
 
     def summary_with(self, side_info: SideInfo) -> LogSummary:
         """Return the summary, with how many of the items have any side information."""
         rows = side_info.items.rows(self.vocabulary)
         described = np.count_nonzero(side_info.held.lengths[rows[rows >= 0]])
         return replace(self.summary, items_with_side_info=int(described))
+
+
+def noting_given(read: Callable[Arguments, Sessions]) -> Callable[Arguments, Sessions]:
+    """Fill in `Sessions.given`: inside a function, an argument that names its default looks like none."""
+
+    @wraps(read)
+    def noting(*arguments: Arguments.args, **options: Arguments.kwargs) -> Sessions:
+        sessions = read(*arguments, **options)
+        sessions.given = sorted(options.keys() & sessions.options)
+        return sessions
+
+    return noting
 
 
 @dataclass

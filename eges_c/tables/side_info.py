@@ -58,7 +58,9 @@ def _as_known(column: FieldColumn, like: SideInfo) -> FieldColumn:
 
 def _known(like: SideInfo, name: str) -> Field | None:
     at = like.find_field(name)
-    return None if at is None else like.fields[at]
+    return (
+        None if at is None or not len(like.values[at]) else like.fields[at]
+    )  # an empty column has no rule yet
 
 
 def _read(source: Any) -> SideInfo:

@@ -16,7 +16,7 @@ from eges_c.data.side_info import SideInfo
 from eges_c.settings import Settings
 from eges_c.tuning import Learning
 
-ENOUGH_PAIRS = 100  # a field with fewer, and with far fewer than another field, loses weight in proportion
+ENOUGH_PAIRS = 20  # a field with fewer, and with far fewer than another field, loses weight
 EVIDENCE_KEPT = 0.9  # at each update, unless the new log is too small to make up for the rest
 
 
@@ -56,7 +56,7 @@ def field_logits(evidence: Doubles, learning: Learning) -> Doubles:
     # How far agreement is from chance, as a KL divergence. Few pairs get the benefit of the doubt.
     gains = seen * np.log(seen / chance) + (1 - seen) * np.log((1 - seen) / (1 - chance))
     gains, pairs = (gains + 1 / (evidence[:, 0, 1] + 1)).max(0), pairs_behind(evidence)
-    trust = np.minimum(pairs / np.clip(pairs.max() / 4, 1, ENOUGH_PAIRS), 1)
+    trust = np.minimum(pairs / np.clip(pairs.max() / 4, 1, ENOUGH_PAIRS), 1) ** 2
     weights = (
         trust * gains / (gains + learning.half_weight_gain * (trust * gains).max() + learning.noise_gain)
     )

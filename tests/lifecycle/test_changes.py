@@ -137,3 +137,9 @@ def test_a_tiny_log_trains_with_finite_losses(log, seed):
 def test_a_run_that_trains_nothing_is_an_error():
     with pytest.raises(NothingToLearnError, match="sample=1e-12"):
         EGES(DAY, sample=1e-12, **QUICK).train()
+
+
+def test_an_empty_column_takes_its_rule_from_its_first_values():
+    model = EGES(DAY, {item: {"group": item % 10, "price": None} for item in range(200)}, **QUICK).train()
+    model.update(DAY[1:], {item: {"price": item + 0.5} for item in range(200)})
+    assert values(model, 0) == {"group": 0, "price": "under 20.5"}
