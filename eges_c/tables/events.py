@@ -3,6 +3,7 @@
 import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,7 +25,7 @@ from eges_c.tables.roles import find_columns, likely_times
 from eges_c.tables.sessions import HOUR, LogSummary, Sessions, SortedEvents, noting_given
 from eges_c.tables.sources import read_table
 from eges_c.tables.table import Table, renumber
-from eges_c.tables.times import Clock, Duration, Moment, as_micros, as_seconds, read_clock, spell_seconds
+from eges_c.tables.times import Clock, Duration, Moment, as_micros, as_seconds, plain_clock, read_clock, spell_seconds
 
 SPILL_BYTES = 1 << 28
 MISSING_IDS = ("NULL", "null", "Null", "NA", "N/A", "n/a", "<NA>", "#N/A", "NaN", "nan", "None", "none",
@@ -123,7 +124,7 @@ def read_events(
         skip_bad_rows=bool(skip_bad_rows),
     )
     dialect = Dialect(known, options.header, delimiter, encoding, skip_bad_rows)
-    return read_table(source, dialect, lambda table: _Reader(table, options).read(), query)
+    return read_table(source, dialect, lambda table: _read(table, options), query)
 
 
 @dataclass(frozen=True)
@@ -154,6 +155,10 @@ class _Options:
         return {name: value for name, value in vars(self).items() if name not in passing}
 
     @property
+    def missing(self) -> list[str]:
+        return list(dict.fromkeys(filter(None, MISSING_IDS if self.missing_ids is None else self.missing_ids)))
+
+    @property
     def needs(self) -> dict[str, list[str]]:
         """For each purpose, the roles of which it needs one."""
         return {
@@ -167,22 +172,34 @@ class _Options:
         }
 
 
+class _OddTimeError(Exception):
+    """A time is not plain, so its column has to be surveyed."""
+
+
+def _read(table: Table, options: _Options) -> Sessions:
+    columns = find_columns(table, options.columns, options.needs, options.missing, not options.automatic)
+    if (at := columns.get("time")) is None:
+        return _Reader(table, options, columns, Clock("NULL", False)).read()
+    if not options.time_format and table.types[at] in ("VARCHAR", "BIGINT", "DOUBLE"):
+        with suppress(_OddTimeError):
+            return _Reader(table, options, columns, plain_clock(table, at)).read()
+    clock = read_clock(table, at, options.time_format)
+    if not (clock.real or options.columns["time"] or options.time_format):
+        # Mere numbers beside a date may start again each day.
+        names.only(table.names, "time", [at, *names.candidates(table.names, "time", [*columns.values()])])
+    return _Reader(table, options, columns, clock).read()
+
+
 class _Reader:
-    def __init__(self, table: Table, options: _Options) -> None:
-        self.table, self.options = table, options
-        missing = MISSING_IDS if options.missing_ids is None else options.missing_ids
-        self.reserved = [_INEXACT, *dict.fromkeys(filter(None, missing))]  # the ids with the codes from 1 on
-        self.columns = find_columns(table, options.columns, options.needs, missing, not options.automatic)
+    def __init__(self, table: Table, options: _Options, columns: dict[str, int], clock: Clock) -> None:
+        self.table, self.options, self.columns, self.clock = table, options, columns, clock
+        self.reserved = [_INEXACT, *options.missing]  # the ids with the codes from 1 on
         self.names = {role: table.names[at] for role, at in self.columns.items()}
         self.owner = "session" if "session" in self.columns else "user"
         self.actions = Actions(options.actions, options.action_weights)
         self.rows = table.skipped
         self.dropped = Counter({"broken line": table.skipped})
         self.lacking: Counter[str] = Counter()  # the rows that were dropped for want of each role
-        self.clock = Clock("NULL", False)
-        if (at := self.columns.get("time")) is not None:
-            self.clock = read_clock(table, at, options.time_format)
-            self._check_order()
 
     def read(self) -> Sessions:
         with tempfile.SpooledTemporaryFile(SPILL_BYTES) as file:
@@ -224,12 +241,6 @@ class _Reader:
             weights=events.weights if len(events.weights) else None,
             users=_owners(ids["user"], users) if "user" in ids else None,
         )
-
-    def _check_order(self) -> None:
-        """Refuse to sort by mere numbers beside a date: they may start again each day."""
-        dates = names.candidates(self.table.names, "time", [*self.columns.values()])
-        if dates and not (self.clock.real or self.options.columns["time"] or self.options.time_format):
-            names.only(self.table.names, "time", [self.columns["time"], *dates])
 
     def _check_losses(self) -> None:
         """Refuse a log of which nothing is left, or of which columns that nobody named lose much."""
@@ -315,6 +326,8 @@ class _Reader:
             if role in got:
                 self._drop_without_id(keep, role, got[role], sql[role])
         if "time" in got:
+            if self.clock.tentative and (got["time"] == _UNREADABLE).any():
+                raise _OddTimeError
             self.lacking["time"] += self._drop(keep, got["time"] == _MISSING, "no time")
             self._drop_unreadable(keep, "time", got, sql)
         if options.since is not None:

@@ -53,6 +53,20 @@ class Clock(NamedTuple):
     real: bool  # False for numbers that only give an order
     scale: int = SECOND  # what one unit of such numbers becomes
     spelling: str | None = None  # the `time_format` that was given or settled
+    tentative: bool = False  # a cell that it cannot read may yet be a time
+
+
+def plain_clock(table: Table, at: int) -> Clock:
+    """Read only the cells that mean the same in any column: ISO times, and the numbers since 1970.
+
+    Most logs hold no others, and so need no pass of `read_clock` over their rows.
+    """
+    number = f"TRY_CAST(c{at} AS DOUBLE)"
+    plain = f"""CASE WHEN n BETWEEN 1e8 AND 1.97e9 THEN (n * 1e6)::BIGINT
+        WHEN {_KIND} = 2 THEN ({_SINCE_1970})::BIGINT END"""
+    table.connection.execute(f"CREATE OR REPLACE MACRO plain(n) AS {plain}")
+    sql = f"plain({number})"
+    return Clock(_iso_or(f"c{at}", sql) if table.types[at] == "VARCHAR" else sql, True, tentative=True)
 
 
 def read_clock(table: Table, at: int, spelling: str | None) -> Clock:
@@ -128,13 +142,16 @@ def _written(table: Table, at: int, spelling: str | None) -> tuple[str, str | No
     tries = [f"epoch_us(try_strptime({text}, [{', '.join(group)}]))" for group in groups]
     # Left alone, DuckDB takes 01/02/24 for the year 1, and with time zones rolls 30 February over into March.
     other = f"nullif(greatest(coalesce({', '.join(tries)}), -{2**52}), -{2**52})"
+    return _iso_or(text, other), spelling or (order if order in _ORDERS else None)
+
+
+def _iso_or(text: str, other: str) -> str:
     iso = f"TRY_CAST({text} AS TIMESTAMPTZ)"
     is_iso = f"{text} LIKE {_ISO} AND TRY_CAST(left({text}, 10) AS DATE) IS NOT NULL"
     # An abbreviation may stand for several zones: BST is London's summer, and Dhaka.
     is_plain = f"(({text})[-2] < 'A' OR regexp_matches({text}, '(UTC|GMT|/[\\w-]+)$'))"
     # Only CASE keeps DuckDB from trying every pattern on every row: it hoists what coalesce() repeats.
-    sql = f"CASE WHEN {is_iso} AND {is_plain} AND {iso} IS NOT NULL THEN epoch_us({iso}) ELSE {other} END"
-    return sql, spelling or (order if order in _ORDERS else None)
+    return f"CASE WHEN {is_iso} AND {is_plain} AND {iso} IS NOT NULL THEN epoch_us({iso}) ELSE {other} END"
 
 
 def _examples(table: Table, text: str) -> list[str]:
