@@ -60,26 +60,33 @@ def scatter(
             weights[place] = amounts[i]
 
 
-cdef int sort_run(int64_t start, int64_t stop, int32_t* tokens, int64_t* keys, float* weights) except -1:
+cdef int sort_long(int64_t size, int32_t* tokens, int64_t* keys, float* weights) except -1 with gil:
+    PyErr_CheckSignals()
+    arrays = [np.asarray(<int64_t[:size]>keys), np.asarray(<int32_t[:size]>tokens)]
+    if weights:
+        arrays.append(np.asarray(<float[:size]>weights))
+    order = np.argsort(arrays[0], kind="stable")
+    for array in arrays:
+        array[:] = array[order]
+    return 0
+
+
+cdef inline int sort_run(
+    int64_t start, int64_t stop, int32_t* tokens, int64_t* keys, float* weights
+) except -1 nogil:
     """Sort by key, keeping the order of equal ones. `weights` may be NULL."""
-    cdef int64_t i, place, size = stop - start
-    if size > SHORT:
-        PyErr_CheckSignals()
-        arrays = [np.asarray(<int64_t[:size]>(keys + start)), np.asarray(<int32_t[:size]>(tokens + start))]
-        if weights:
-            arrays.append(np.asarray(<float[:size]>(weights + start)))
-        order = np.argsort(arrays[0], kind="stable")
-        for array in arrays:
-            array[:] = array[order]
-        return 0
+    cdef int64_t i, place, key
+    cdef int32_t token
+    if stop - start > SHORT:
+        return sort_long(stop - start, tokens + start, keys + start, weights + start if weights else NULL)
     for i in range(start + 1, stop):
-        place = i
-        while place > start and keys[place - 1] > keys[place]:
-            keys[place - 1], keys[place] = keys[place], keys[place - 1]
-            tokens[place - 1], tokens[place] = tokens[place], tokens[place - 1]
+        token, key, place = tokens[i], keys[i], i
+        while place > start and keys[place - 1] > key:
+            tokens[place], keys[place] = tokens[place - 1], keys[place - 1]
             if weights:
                 weights[place - 1], weights[place] = weights[place], weights[place - 1]
             place -= 1
+        tokens[place], keys[place] = token, key
     return 0
 
 
@@ -87,10 +94,9 @@ def sort_by_time(const int64_t[::1] offsets, int32_t[::1] tokens, int64_t[::1] t
     """Sort each group in place. Ties keep their order."""
     cdef float* amounts = &weights[0] if weights.shape[0] else NULL
     cdef int64_t group
-    for group in range(offsets.shape[0] - 1):
-        if not group % 1024:
-            PyErr_CheckSignals()
-        sort_run(offsets[group], offsets[group + 1], &tokens[0], &times[0], amounts)
+    with nogil:
+        for group in range(offsets.shape[0] - 1):
+            sort_run(offsets[group], offsets[group + 1], &tokens[0], &times[0], amounts)
 
 
 def shuffle_ties(
@@ -126,16 +132,14 @@ def shuffle_ties(
             times[start:stop] = moment
 
 
-def gather(const column[::1] values, const int64_t[::1] offsets, const int64_t[::1] order):
-    """Return the values with their groups in another order."""
-    gathered = np.empty_like(values)
-    cdef column[::1] target = gathered
+def gather(const column[::1] values, const int64_t[::1] offsets, const int64_t[::1] order, column[::1] target):
+    """Copy the groups that `order` lists to `target`, end to end."""
     cdef int64_t i, source, place = 0, n = order.shape[0]
-    for i in range(n):
-        if i + 2 * AHEAD < n:
-            prefetch(&offsets[order[i + 2 * AHEAD]])
-            prefetch(&values[offsets[order[i + AHEAD]]])
-        for source in range(offsets[order[i]], offsets[order[i] + 1]):
-            target[place] = values[source]
-            place += 1
-    return gathered
+    with nogil:
+        for i in range(n):
+            if i + 2 * AHEAD < n:
+                prefetch(&offsets[order[i + 2 * AHEAD]])
+                prefetch(&values[offsets[order[i + AHEAD]]])
+            for source in range(offsets[order[i]], offsets[order[i] + 1]):
+                target[place] = values[source]
+                place += 1

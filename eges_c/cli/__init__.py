@@ -5,6 +5,7 @@ import click
 from eges_c import __version__
 from eges_c.cli.demo import demo
 from eges_c.cli.exporting import export, report
+from eges_c.cli.inspecting import inspect
 from eges_c.cli.program import Program
 from eges_c.cli.querying import info, recommend, similar
 from eges_c.cli.training import evaluate, train, update
@@ -13,7 +14,7 @@ from eges_c.cli.training import evaluate, train, update
 @click.group(
     "eges",
     cls=Program,
-    commands=[demo, train, info, similar, recommend, evaluate, export, update, report],
+    commands=[demo, inspect, train, info, similar, recommend, evaluate, export, update, report],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, message="eges-c %(version)s")

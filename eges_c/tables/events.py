@@ -25,7 +25,16 @@ from eges_c.tables.roles import find_columns, likely_times
 from eges_c.tables.sessions import HOUR, LogSummary, Sessions, SortedEvents, noting_given
 from eges_c.tables.sources import read_table
 from eges_c.tables.table import Table, renumber
-from eges_c.tables.times import Clock, Duration, Moment, as_micros, as_seconds, plain_clock, read_clock, spell_seconds
+from eges_c.tables.times import (
+    Clock,
+    Duration,
+    Moment,
+    as_micros,
+    as_seconds,
+    plain_clock,
+    read_clock,
+    spell_seconds,
+)
 
 SPILL_BYTES = 1 << 28
 MISSING_IDS = ("NULL", "null", "Null", "NA", "N/A", "n/a", "<NA>", "#N/A", "NaN", "nan", "None", "none",
@@ -156,7 +165,9 @@ class _Options:
 
     @property
     def missing(self) -> list[str]:
-        return list(dict.fromkeys(filter(None, MISSING_IDS if self.missing_ids is None else self.missing_ids)))
+        return list(
+            dict.fromkeys(filter(None, MISSING_IDS if self.missing_ids is None else self.missing_ids))
+        )
 
     @property
     def needs(self) -> dict[str, list[str]]:
@@ -226,7 +237,9 @@ class _Reader:
             grouping += "; events with one time are unordered"
         self.actions.warn_of_idle_weights()
         sizes = self.rows, len(events.tokens), len(offsets) - 1, len(vocabulary), alone
-        summary = LogSummary(*sizes, dict(+dropped), self.names, gap, grouping, self.actions.counts(True))
+        others = [name for at, name in enumerate(self.table.names) if at not in self.columns.values()]
+        actions = self.actions.counts(True)
+        summary = LogSummary(*sizes, dict(+dropped), self.names, gap, grouping, actions, others)
         # A later log may not bring a session column in, but its times and refunds still count.
         columns = options.columns | {"session": ""} | self.names
         return Sessions(

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from eges_c._native.events import id_keys, scatter, sort_by_time
 from eges_c._native.ids import IdIndex, PackedIds, pack_integers
 from eges_c._util.arrays import Floats, Mask, Offsets, Rows
-from eges_c._util.ragged import offsets_of
+from eges_c._util.ragged import offsets_of, runs
+from eges_c._util.threads import run_jobs, usable_cores
 from eges_c.data.corpus import count_rows
 from eges_c.data.vocabulary import Vocabulary
-from eges_c.tables.sessions import SortedEvents
+from eges_c.tables.sessions import JOB, SortedEvents
 
 
 class EventBatch(NamedTuple):
@@ -73,7 +74,8 @@ class Log:
         for batch in self:
             scatter(owners_of(batch), batch.item, batch.time, batch.weight, cursors, tokens, times, weights)
         if self._timed:
-            sort_by_time(bounds, tokens, times, weights)
+            parts = (bounds[part.start : part.stop + 1] for part in runs(bounds, JOB))
+            run_jobs(lambda _, part: sort_by_time(part, tokens, times, weights), parts, usable_cores())
         return SortedEvents(tokens, times, weights, bounds, users[order], sessions[order])
 
     def _owners(

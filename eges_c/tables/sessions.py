@@ -6,17 +6,20 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eges_c._native.events import gather
 from eges_c._util.arrays import Floats, Mask, Offsets, Rows
-from eges_c._util.ragged import offsets_of
-from eges_c.data.corpus import BLOCK, Sequences
+from eges_c._util.ragged import offsets_of, runs
+from eges_c._util.threads import run_jobs, usable_cores
+from eges_c.data.corpus import Sequences
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Vocabulary
 from eges_c.tables.times import SECOND
 
 Arguments = ParamSpec("Arguments")
 
+JOB = 1 << 16  # events that are handled at a time, and so stay in the cache
 HOUR = 3600.0
 _WIDER = (24 * HOUR, 7 * 24 * HOUR, 30 * 24 * HOUR)
 _TOLERABLE_CUTS = 0.03
@@ -37,6 +40,7 @@ class LogSummary:
     gap: float | None  # seconds
     grouping: str
     actions: dict[str, int]  # the rows of each that passed the filters on rows
+    other_columns: list[str]
     items_with_side_info: int | None = None
 
     def as_dict(self) -> dict[str, Any]:
@@ -181,10 +185,21 @@ class SortedEvents:
         if not len(self.times):
             return offsets, users
         order = _stable_order(self.times[offsets[:-1]])
-        self.tokens = gather(self.tokens, offsets, order)
-        self.times = gather(self.times, offsets, order)
-        self.weights = gather(self.weights, offsets, order) if len(self.weights) else self.weights
-        return offsets_of(np.diff(offsets)[order]), users[order]
+        moved = offsets_of(np.diff(offsets)[order])
+
+        def reordered(values: NDArray[Any]) -> NDArray[Any]:
+            target = np.empty_like(values)
+            run_jobs(
+                lambda _, part: gather(values, offsets, order[part], target[moved[part.start] :]),
+                runs(moved, JOB) if len(values) else (),
+                usable_cores(),
+            )
+            return target
+
+        self.tokens = reordered(self.tokens)
+        self.times = reordered(self.times)
+        self.weights = reordered(self.weights)
+        return moved, users[order]
 
     def _merge(self, eligible: Mask) -> int:
         """Merge eligible events into the same item just before them, which takes the greatest weight."""
@@ -196,8 +211,8 @@ class SortedEvents:
 
     def _after_pause(self, micros: float) -> Mask:
         paused = np.zeros(len(self.starts), np.bool_)
-        for start in range(0, len(self.times), BLOCK):
-            steps = np.diff(self.times[start : start + BLOCK + 1])
+        for start in range(0, len(self.times), JOB):
+            steps = np.diff(self.times[start : start + JOB + 1])
             np.greater(steps, round(micros), out=paused[start + 1 : start + 1 + len(steps)])
         return paused
 

@@ -158,19 +158,20 @@ class Table:
         if self.is_integer(at):
             return text
         if self.is_fraction(at):  # pandas turns integers to floats if one is missing
+            plain = "false"  # true for the rows that need no closer look
             limit = {"FLOAT": 2**24, "DOUBLE": 2**53}.get(self.types[at], 10**37)
             lost = f"NOT isnan({column}) AND ({column} <> round({column}) OR abs({column}) >= {limit})"
             exact = f"coalesce(TRY_CAST({column} AS HUGEINT)::VARCHAR, '')"
-        else:  # Such floats may have been saved as text. The cheap tests spare most rows a pattern.
+        else:  # Such floats may have been saved as text.
             whole = rf"regexp_full_match({text}, '-?(0|[1-9]\d*)\.0+')"
-            lost = rf"""CASE WHEN contains({text}, '+')
-                THEN regexp_full_match({text}, '\d([.,]\d+)?[eE]\+\d\d') WHEN suffix({text}, '.0')
-                THEN {whole} AND abs(TRY_CAST({text} AS DOUBLE)) >= {2**53} END"""
-            exact = f"""CASE WHEN NOT contains({text}, '.0') THEN {text}
-                WHEN {whole} THEN split_part({text}, '.', 1) ELSE {text} END"""
-        if inexact is None and (cell := self.first(at, lost)):
+            lost = rf"""regexp_full_match({text}, '\d([.,]\d+)?[eE]\+\d\d')
+                OR ({whole} AND abs(TRY_CAST({text} AS DOUBLE)) >= {2**53})"""
+            exact = f"CASE WHEN {whole} THEN split_part({text}, '.', 1) ELSE {text} END"
+            plain = f"NOT contains({column}::VARCHAR, '+') AND NOT contains({column}::VARCHAR, '.0')"
+        if inexact is None and (cell := self.first(at, f"CASE WHEN {plain} THEN false ELSE {lost} END")):
             raise self.inexact_id(at, cell)
-        return f"CASE WHEN {lost} THEN {literal(inexact or '')} ELSE {exact} END"
+        instead = literal(inexact or "")
+        return f"CASE WHEN {plain} THEN {column}::VARCHAR WHEN {lost} THEN {instead} ELSE {exact} END"
 
     def inexact_id(self, at: int, cell: str) -> BadRowError:
         return BadRowError(
