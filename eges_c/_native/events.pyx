@@ -132,7 +132,9 @@ def shuffle_ties(
             times[start:stop] = moment
 
 
-def gather(const column[::1] values, const int64_t[::1] offsets, const int64_t[::1] order, column[::1] target):
+def gather(
+    const column[::1] values, const int64_t[::1] offsets, const int64_t[::1] order, column[::1] target
+):
     """Copy the groups that `order` lists to `target`, end to end."""
     cdef int64_t i, source, place = 0, n = order.shape[0]
     with nogil:

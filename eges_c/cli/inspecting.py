@@ -37,7 +37,8 @@ def inspect(events: str, form: str | None, as_json: bool, log: Given, table: Giv
     form, side = settled_form(events, form, log), read_side(table)
     source = read_source(events, form, log)
     text, account = describe_source(source, form, side)
-    lines, plain = [f"{events}: {text}"], {"format": form, "log": account}
+    lines = [f"{events}: {text}"]
+    plain: Given = {"format": form, "log": account}
     if account is not None and account["other_columns"]:
         lines.append("  columns not used: " + ", ".join(f"{name!r:.60}" for name in account["other_columns"]))
     if form in ("log", "sequences"):

@@ -28,7 +28,8 @@ _USUAL = {
     ),
     "action": (
         "action actiontype eventtype behaviortype behaviourtype",
-        "event eventname behavior behaviour",
+        "event eventname behavior behaviour interactiontype activitytype",
+        "type",
     ),
     "dwell": ("dwell dwelltime dwellseconds",),
     "source": ("source src from sourceid srcid fromid sourceitem fromitem node1",),

@@ -21,7 +21,7 @@ from eges_c.tables.actions import Actions, keeps_all
 from eges_c.tables.cells import NO_VALUE
 from eges_c.tables.delimited import Dialect
 from eges_c.tables.log import EventBatch, Log, sort_keys
-from eges_c.tables.roles import find_columns, likely_times
+from eges_c.tables.roles import find_columns, likely_times, refuse_partial_order
 from eges_c.tables.sessions import HOUR, LogSummary, Sessions, SortedEvents, noting_given
 from eges_c.tables.sources import read_table
 from eges_c.tables.table import Table, renumber
@@ -107,7 +107,7 @@ def read_events(
         )
     word = gap.lower() if isinstance(gap, str) else ""
     given = {"user": user, "item": item, "time": time, "session": session, "action": action}
-    given |= {"dwell": "" if dwell is None and min_dwell is None else dwell, "weight": weight or ""}
+    given |= {"dwell": dwell, "weight": weight or ""}
     known = names.usual(*given.keys() - {"weight"}) | {names.fold(name) for name in given.values() if name}
     options = _Options(
         given,
@@ -188,7 +188,8 @@ class _OddTimeError(Exception):
 
 
 def _read(table: Table, options: _Options) -> Sessions:
-    columns = find_columns(table, options.columns, options.needs, options.missing, not options.automatic)
+    given = options.columns | ({"dwell": options.columns["dwell"] or ""} if options.min_dwell is None else {})
+    columns = find_columns(table, given, options.needs, options.missing, not options.automatic)
     if (at := columns.get("time")) is None:
         return _Reader(table, options, columns, Clock("NULL", False)).read()
     if not options.time_format and table.types[at] in ("VARCHAR", "BIGINT", "DOUBLE"):
@@ -196,8 +197,7 @@ def _read(table: Table, options: _Options) -> Sessions:
             return _Reader(table, options, columns, plain_clock(table, at)).read()
     clock = read_clock(table, at, options.time_format)
     if not (clock.real or options.columns["time"] or options.time_format):
-        # Mere numbers beside a date may start again each day.
-        names.only(table.names, "time", [at, *names.candidates(table.names, "time", [*columns.values()])])
+        refuse_partial_order(table, at)
     return _Reader(table, options, columns, clock).read()
 
 
@@ -299,7 +299,7 @@ class _Reader:
             reason = ", in the input's order, since no time column was found"
             likely = likely_times(self.table, [*self.columns.values()])
             if likely and self.options.columns["time"] is None:
-                reason += f" (if it is {' or '.join(f'{name!r:.60}' for name in likely[:4])}, set time=)"
+                reason += f". If it is {' or '.join(f'{name!r:.60}' for name in likely[:4])}, set time="
         if gap is None and self.owner == "session":
             return None, f"as the session column gives them{reason}"
         if gap is None:

@@ -9,7 +9,7 @@ from eges_c.errors import MissingColumnError
 from eges_c.tables.table import Table, literal
 
 _NEARLY_ALL = 0.9
-_TIME_WORDS = re.compile(r"time|date|\b(ts|dt|dat|day|at|when|epoch)\b")
+_TIME_WORDS = re.compile(r"time|date|\b(ts|dt|dat|at|when|epoch)\b")
 
 
 def find_columns(
@@ -57,6 +57,16 @@ def likely_times(table: Table, taken: Sequence[int]) -> list[str]:
         for at, (name, kind) in enumerate(zip(table.names, table.types, strict=True))
         if at not in taken and (kind.startswith(("TIME", "DATE")) or _TIME_WORDS.search(names.words(name)))
     ]
+
+
+def refuse_partial_order(table: Table, at: int) -> None:
+    """Refuse to sort by mere numbers beside a date or its parts, since they may start again each day."""
+    dated = names.usual("time") | {"day", "month", "year"}
+    if rivals := [name for other, name in enumerate(table.names) if other != at and fold(name) in dated]:
+        raise ValueError(
+            f"{table.names[at]!r} only gives an order, which may hold only within one {rivals[0]!r}. "
+            "Choose a column with time=, or join them with query="
+        )
 
 
 def _filled(table: Table, at: int, missing: Sequence[str]) -> str:

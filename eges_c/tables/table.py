@@ -106,6 +106,10 @@ class Table:
         self._streaming.close()
         return self.connection.sql(sql)
 
+    def define(self, call: str, expression: str) -> None:
+        """Give later queries a macro, such as `twice(n)` for `2 * n`."""
+        self.query(f"CREATE OR REPLACE MACRO {call} AS {expression}")
+
     def aggregate(self, *expressions: str, by: str = "()") -> list[tuple[Any, ...]]:
         """Return aggregates over all rows, for each group."""
         return list(self.query(f"SELECT {', '.join(expressions)} FROM {self._rows} GROUP BY {by}").fetchall())

@@ -64,7 +64,7 @@ def plain_clock(table: Table, at: int) -> Clock:
     number = f"TRY_CAST(c{at} AS DOUBLE)"
     plain = f"""CASE WHEN n BETWEEN 1e8 AND 1.97e9 THEN (n * 1e6)::BIGINT
         WHEN {_KIND} = 2 THEN ({_SINCE_1970})::BIGINT END"""
-    table.connection.execute(f"CREATE OR REPLACE MACRO plain(n) AS {plain}")
+    table.define("plain(n)", plain)
     sql = f"plain({number})"
     return Clock(_iso_or(f"c{at}", sql) if table.types[at] == "VARCHAR" else sql, True, tentative=True)
 
@@ -89,7 +89,7 @@ def read_clock(table: Table, at: int, spelling: str | None) -> Clock:
             return Clock(f"TRY_CAST({column} AS BIGINT)", False, 1, "order")
         return Clock(f"TRY_CAST({number} * 1e6 AS BIGINT)", False, SECOND, "order")
     micros = f"n * {_UNITS[spelling]}" if spelling in _UNITS else _NUMBERS[kind]
-    table.connection.execute(f"CREATE OR REPLACE MACRO micros(n) AS TRY_CAST({micros} AS BIGINT)")
+    table.define("micros(n)", f"TRY_CAST({micros} AS BIGINT)")
     if not n_texts:
         return Clock(f"micros({number})", True, SECOND, spelling)
     written, spelling = _written(table, at, spelling)
@@ -100,7 +100,7 @@ def read_clock(table: Table, at: int, spelling: str | None) -> Clock:
 
 def _survey(table: Table, at: int) -> tuple[int, int, str]:
     """Count the cells that are text and those that are numbers, and say what most of the numbers are."""
-    table.connection.execute(f"CREATE OR REPLACE MACRO kind(n) AS {_KIND}")
+    table.define("kind(n)", _KIND)
     kind = f"kind({table.numbers(at)})"
     counts = dict(table.aggregate(kind, f"count(c{at})", by="1"))
     n_texts = counts.pop(None, 0)

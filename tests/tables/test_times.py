@@ -51,3 +51,16 @@ def test_an_unreadable_time_names_its_line_or_is_counted(write, bad):
         read_events(path)
     if "/" not in bad:
         assert read_events(path, skip_bad_rows=True).summary.dropped == {"unreadable time": 1}
+
+
+@pytest.mark.parametrize("zone", ["BST", "IST", "CST"])
+def test_an_abbreviated_zone_is_refused(write, zone):
+    with pytest.raises(ValueError, match=f"line 2.*{zone}"):
+        read_events(write(f"user,item,time\nu,a,2024-06-15 10:00:00 {zone}\n"))
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_spellings_may_be_mixed_in_any_order(write, step):
+    spellings = ["1710511200"] * 11_000 + ["2024-03-15 15:00:00 Europe/Paris", "15/03/2024 14:00"]
+    rows = "".join(f"u,a,{spelled}\n" for spelled in spellings[::step])
+    assert set(read_events(write(f"user,item,time\n{rows}")).times.tolist()) == {MOMENT * 10**6}
