@@ -68,6 +68,8 @@ def read_inputs(
 
 def settled_form(events: str, form: str | None, log: Given) -> str:
     """Return what a file holds. An option for logs makes it a log."""
+    from eges_c.data.sentences import as_corpus
+
     if log and form not in (None, "log"):
         raise click.UsageError(f"{LOG.flags[next(iter(log))]} is for a log, not for --format {form}.")
     find_files(events)
@@ -75,16 +77,18 @@ def settled_form(events: str, form: str | None, log: Given) -> str:
         return form or "log"
     if (found := form_of(events)) == "edges":  # Nothing shows whether they are directed.
         raise MistakeError(f"{events} holds edges: give --format edges or undirected-edges")
+    if found == "sequences":
+        as_corpus(events)  # which refuses lines that could as well be a log or edges
     return found
 
 
 def read_source(events: str, form: str, log: Given) -> Any:
     """Return a graph for edges, and a corpus otherwise."""
-    from eges_c.data.sentences import as_corpus
+    from eges_c.data.sentences import read_sequences
 
     if is_graph(form):
         return eges_c.ItemGraph.from_edges(events, directed=form == "edges")
-    return as_corpus(events) if form == "sequences" else eges_c.read_events(events, **log)
+    return read_sequences(events) if form == "sequences" else eges_c.read_events(events, **log)
 
 
 def read_side(table: Given) -> "SideInfo | None":

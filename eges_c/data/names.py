@@ -78,15 +78,6 @@ def named(names: Sequence[str], wanted: str, option: str) -> int:
     raise ValueError(f"{option}={wanted!r}, but {cause} that name. The columns are: {listing(names)}")
 
 
-def id_columns(names: Sequence[str], *also: str) -> list[int]:
-    """Return the columns that surely hold an item table's ids: "product" or "movie" is more often a title."""
-    folded = {at: fold(name) for at, name in enumerate(names) if not ROW_NUMBERS.fullmatch(name)}
-    sure = (*surest("item"), *also)
-    found = [at for at in candidates(names, "item") if folded[at] in sure]
-    first = [at for at in list(folded)[:1] if folded[at] in sure]
-    return first or found or [at for at in folded if folded[at] == "id"][:1]
-
-
 def only(names: Sequence[str], role: str, found: list[int]) -> int | None:
     """Return the one candidate for a role, if there is any."""
     if len(found) > 1:
