@@ -45,7 +45,7 @@ _HEAVIEST = 1e15  # so that the product of two weights fits 32 bits
 _REMEDIES = {
     "time": "Give its pattern with time_format=, write a zone as +01:00",
     "dwell": "Write it as plain seconds",
-    "weight": "Write a finite number that is not negative",
+    "weight": "Write a plain, finite number that is not negative",
 }
 
 
@@ -213,8 +213,8 @@ class _Reader:
         self.lacking: Counter[str] = Counter()  # the rows that were dropped for want of each role
 
     def read(self) -> Sessions:
-        with tempfile.SpooledTemporaryFile(SPILL_BYTES) as file:
-            log = Log(file)
+        with tempfile.TemporaryFile() as file:
+            log = Log(file, SPILL_BYTES)
             ids = self._scan(log)
             self._check_losses()
             events = log.sorted(ids.get("user"), ids.get("session"))
@@ -319,9 +319,9 @@ class _Reader:
             sql["time"] = f"coalesce({self.clock.sql}, {self._fault('time', _MISSING, _UNREADABLE)})::BIGINT"
         if "dwell" in columns and self.options.min_dwell is not None:
             infinite = self._fault("dwell", "'inf'::DOUBLE", _UNREADABLE)
-            sql["dwell"] = f"coalesce({table.numbers(columns['dwell'])}, {infinite})::DOUBLE"
+            sql["dwell"] = f"coalesce({table.amounts(columns['dwell'])}, {infinite})::DOUBLE"
         if "weight" in columns:
-            weight = table.numbers(columns["weight"])
+            weight = table.amounts(columns["weight"])
             sql["weight"] = (
                 f"CASE WHEN {weight} BETWEEN 0 AND {_HEAVIEST} THEN {weight} ELSE {_UNREADABLE} END"
             )

@@ -36,21 +36,30 @@ def sort_keys(ids: Vocabulary) -> NDArray[np.uint64]:
 
 
 class Log:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._n_batches = 0
+    """Holds batches in memory up to `room` bytes, and later ones in `file`."""
+
+    def __init__(self, file: IO[bytes], room: int) -> None:
+        self._file, self._room = file, room
+        self._held: list[EventBatch] = []
+        self._n_spilled = 0
         self._timed = self._weighted = False
 
     def append(self, batch: EventBatch) -> None:
-        if len(batch.item):
+        if not len(batch.item):
+            return
+        self._timed, self._weighted = len(batch.time) > 0, len(batch.weight) > 0
+        self._room -= sum(column.nbytes for column in batch)
+        if self._room >= 0:  # The times are a view, which would keep all of DuckDB's batch alive.
+            self._held.append(batch._replace(time=batch.time.copy()))
+        else:
             for column in batch:
                 np.save(self._file, column)
-            self._n_batches += 1
-            self._timed, self._weighted = len(batch.time) > 0, len(batch.weight) > 0
+            self._n_spilled += 1
 
     def __iter__(self) -> Iterator[EventBatch]:
+        yield from self._held
         self._file.seek(0)
-        for _ in range(self._n_batches):
+        for _ in range(self._n_spilled):
             yield EventBatch(*(np.load(self._file) for _ in EventBatch._fields))
 
     def sorted(self, user_ids: Vocabulary | None, session_ids: Vocabulary | None) -> SortedEvents:
@@ -73,6 +82,7 @@ class Log:
         weights = np.empty(size * self._weighted, np.float32)
         for batch in self:
             scatter(owners_of(batch), batch.item, batch.time, batch.weight, cursors, tokens, times, weights)
+        self._held.clear()
         if self._timed:
             parts = (bounds[part.start : part.stop + 1] for part in runs(bounds, JOB))
             run_jobs(lambda _, part: sort_by_time(part, tokens, times, weights), parts, usable_cores())

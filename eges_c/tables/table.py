@@ -167,11 +167,11 @@ class Table:
             lost = f"NOT isnan({column}) AND ({column} <> round({column}) OR abs({column}) >= {limit})"
             exact = f"coalesce(TRY_CAST({column} AS HUGEINT)::VARCHAR, '')"
         else:  # Such floats may have been saved as text.
-            whole = rf"regexp_full_match({text}, '-?(0|[1-9]\d*)\.0+')"
-            lost = rf"""regexp_full_match({text}, '\d([.,]\d+)?[eE]\+\d\d')
+            whole = rf"suffix({text}, '0') AND regexp_full_match({text}, '-?(0|[1-9]\d*)\.0+')"
+            lost = rf"""(contains({text}, '+') AND regexp_full_match({text}, '\d([.,]\d+)?[eE]\+\d\d'))
                 OR ({whole} AND abs(TRY_CAST({text} AS DOUBLE)) >= {2**53})"""
             exact = f"CASE WHEN {whole} THEN split_part({text}, '.', 1) ELSE {text} END"
-            plain = f"NOT contains({column}::VARCHAR, '+') AND NOT contains({column}::VARCHAR, '.0')"
+            plain = f"NOT contains({column}::VARCHAR, '+') AND NOT contains({column}::VARCHAR, '.')"
         if inexact is None and (cell := self.first(at, f"CASE WHEN {plain} THEN false ELSE {lost} END")):
             raise self.inexact_id(at, cell)
         instead = literal(inexact or "")
@@ -193,6 +193,12 @@ class Table:
         text = f"c{at}::VARCHAR"
         pointed = rf"regexp_replace({text}, '^(-?0),(\d+)$|^(-?\d+),(\d\d?|\d{{4,}})$', '\1\3.\2\4')"
         return f"TRY_CAST(CASE WHEN contains({text}, ',') THEN {pointed} ELSE {text} END AS DOUBLE)"
+
+    def amounts(self, at: int) -> str:
+        """Like `numbers`, but in a column that has commas, 1.200 may mark thousands and so is no number."""
+        if self.types[at] != "VARCHAR" or not self.first(at, f"contains(c{at}, ',')"):
+            return self.numbers(at)
+        return rf"CASE WHEN NOT regexp_full_match(c{at}, '[1-9]\d?\d?\.\d{{3}}') THEN {self.numbers(at)} END"
 
     def first(self, at: int, condition: str) -> str:
         """Return the first cell of a column in a row that meets a condition, or ""."""

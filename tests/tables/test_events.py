@@ -285,3 +285,10 @@ def test_options_settle_what_a_later_log_would_leave_open():
     later = log((1, "c", "01/03/2024", 1), (1, "d", "02/03/2024", 2), columns="user item time session")
     again = read_events(later, **first.options)
     assert (list(again), again.summary.gap, "since" in first.options) == ([["c", "d"]], 7 * DAY, False)
+
+
+def test_a_point_beside_decimal_commas_is_not_guessed_at():
+    table = log((1, "a", "2,5"), (1, "b", "1.200"), columns="user item n")
+    with pytest.raises(ValueError, match=r"'1\.200' as a weight"):
+        read_events(table, weight="n")
+    assert read_events(table[:1], weight="n").weights.tolist() == [2.5]
