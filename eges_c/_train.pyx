@@ -266,6 +266,7 @@ cdef class Objective:
     def train(self, chunk, float start_rate, float end_rate, uint64_t seed, uint64_t first_draw):
         """Train on one chunk. Return its summed loss, and the summed weight of its positive pairs."""
         cdef const int32_t[::1] tokens = chunk.tokens
+        cdef const float[::1] strengths = chunk.strengths
         cdef const int64_t[::1] offsets = chunk.offsets
         cdef size index, span, first = chunk.first, last = chunk.last
         if tokens.shape[0] >= self.capacity:
@@ -275,7 +276,7 @@ cdef class Objective:
             self.tile.reserve(self.sampler.centres, span)
             self.reserve(self.sampler.pool + self.sampler.centres + span, span)
         with nogil:
-            self.sampler.subsample(tokens, offsets, first, last, &seed)
+            self.sampler.subsample(tokens, strengths, offsets, first, last, &seed)
             self.sampler.draw(first_draw, &seed)
             self.view.synchronise(0)
             self.bags.state, self.loss, self.mass = seed, 0, 0
@@ -298,6 +299,10 @@ cdef class Objective:
 
     cdef float clash(self, size centre, size other) noexcept nogil:
         """Return the weight of the centre's pairs for which the item at `other` is no true negative."""
+
+    cdef inline float pair_weight(self, size centre, size other) noexcept nogil:
+        cdef const float* strengths = self.sampler.strengths
+        return self.by_distance[max(centre - other, other - centre)] * strengths[centre] * strengths[other]
 
     cdef inline void weigh_pool(self, size centre, float mass) noexcept nogil:
         """Give the pool the weight that the negatives of a centre's pairs would have, negated."""
@@ -360,7 +365,7 @@ cdef class Dot(Objective):
             self.bags.add_item(self.tile.items[centre], self.tile.items[centre])
             mass, steps = 0, self.tile.steps + self.tile.band_place(centre, 0)
             for other in range(self.tile.band_first(centre), self.tile.band_stop(centre)):
-                steps[other] = self.by_distance[max(centre - other, other - centre)]
+                steps[other] = self.pair_weight(centre, other)
                 mass += steps[other]
             self.weigh_pool(centre, mass)
             total, heaviest = total + mass, max(heaviest, mass)
@@ -385,7 +390,7 @@ cdef class Dot(Objective):
         self.tile.send_to_band(self.H, self.Z)
 
     cdef float clash(self, size centre, size other) noexcept nogil:
-        return self.by_distance[max(centre - other, other - centre)]
+        return self.pair_weight(centre, other)
 
 
 @cython.final
@@ -495,20 +500,20 @@ cdef class Cosine(Objective):
         for centre in range(self.tile.start, self.tile.stop):
             mass, steps = 0, self.tile.steps + self.tile.band_place(centre, 0)
             for other in range(self.tile.band_first(centre), self.tile.band_stop(centre)):
-                weight = self.pair_weight(centre, other)
+                weight = self.distinct_weight(centre, other)
                 steps[other] = 2 * weight  # for both directions
                 mass += weight
             # Earlier positions score their pairs with this centre, but its negatives for them are its own.
             for other in range(self.tile.window_start(centre), centre):
-                mass += self.pair_weight(centre, other)
+                mass += self.distinct_weight(centre, other)
             self.weigh_pool(centre, mass)
             total += mass
         self.mass += total
 
-    cdef inline float pair_weight(self, size centre, size other) noexcept nogil:
+    cdef inline float distinct_weight(self, size centre, size other) noexcept nogil:
         if self.tile.items[centre] == self.tile.items[other]:  # a cosine of 1 teaches nothing
             return 0
-        return self.by_distance[max(centre - other, other - centre)]
+        return self.pair_weight(centre, other)
 
     cdef float clash(self, size centre, size other) noexcept nogil:
-        return INFINITY if centre == other else self.pair_weight(centre, other)  # no item repels itself
+        return INFINITY if centre == other else self.distinct_weight(centre, other)  # no item repels itself

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 from eges_c import defaults
 from eges_c._util import storage
 from eges_c._util.atomic import PathLike
 from eges_c._util.checksums import require_intact
+from eges_c.data.corpus import Corpus
 from eges_c.data.provenance import Provenance
 from eges_c.data.sentences import Sentences, as_corpus
 from eges_c.data.vocabulary import Key, Keys
@@ -17,6 +19,8 @@ from eges_c.graph.origin import origin_of
 from eges_c.graph.walks import Walks
 from eges_c.lifecycle import changes, inputs
 from eges_c.lifecycle.fitting import Run
+from eges_c.lifecycle.ranker_fitting import first_ranker
+from eges_c.lifecycle.rereading import read_log
 from eges_c.lifecycle.state import ModelState, Preview
 from eges_c.ranking import model_file
 from eges_c.ranking.recommender import Recommender
@@ -53,6 +57,7 @@ class EGES(Recommender):
         min_count: int = Settings.min_count,
         aggregation: str = Settings.aggregation,
         objective: str = Settings.objective,
+        ranking: str = Settings.ranking,
         seed: int = Settings.seed,
         workers: int | None = None,
         callbacks: Iterable[Any] = (),
@@ -81,6 +86,9 @@ class EGES(Recommender):
             raise ValueError("the model is not trained yet: call train() first")
         require_intact(snapshot.vectors, trust_times=True)
         return snapshot
+
+    def _later_log(self, source: Any) -> Corpus:
+        return read_log(source, self.provenance, force=False)
 
     @property
     def losses(self) -> list[float]:
@@ -128,7 +136,11 @@ class EGES(Recommender):
             if old := self._state.served:
                 data = TrainingSet(data.corpus, old.catalogue, self.settings, old.weights)
             run = self._run(checkpoint, checkpoint_every, backend)
-            self._state.served = run.fit(data, old.provenance if old else self._origin)
+            if old:
+                self._state.served = run.fit(data, old.provenance, lambda: old.ranker)
+            else:
+                ranker = partial(first_ranker, data.corpus, data.catalogue, data.settings, self.workers)
+                self._state.served = run.fit(data, self._origin, ranker)
         return self
 
     def update(

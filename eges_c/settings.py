@@ -20,6 +20,7 @@ _CHECKS: dict[str, Any] = {
     "ns_exponent": real_number,
     "objective": partial(one_of, choices=tuple(OBJECTIVES)),
     "aggregation": partial(one_of, choices=("attention", "mean")),
+    "ranking": partial(one_of, choices=("learned", "vectors")),
     "cbow": partial(one_of, choices=(None, "mean", "sum")),
 }
 
@@ -41,6 +42,7 @@ class Settings:
     min_count: int = 1
     aggregation: str = "attention"
     objective: str = "cosine"
+    ranking: str = "learned"
     cbow: str | None = None  # for `Word2Vec`: a window's rows enter as their "mean" or "sum"
     on_walks: bool = False  # the first corpus was walks, which visit every item often
     learning: Learning = field(default=Learning(), repr=False)

@@ -76,3 +76,60 @@ class Learning:
     # Threads keep private copies of busy rows.
     busy_writes: float = 0.01  # a tile, above which a row is copied
     missed_writes: float = 32  # how far a copy falls behind the other threads, however many they are
+
+
+@dataclass(frozen=True)
+class Reranking:
+    """What the learned ranker's counts, candidates and features depend on, and how it is fitted."""
+
+    # A first log's half-lives are the spans of these shares of its events, the newest: slow, medium and fast.
+    half_life_shares: tuple[float, ...] = (0.3, 0.08, 0.01)
+
+    # Counted partners.
+    window: int = 8  # steps
+    reach: int = 32  # events on each side, which is how a large basket costs linear time
+    partners: float = 28  # for the average item; a busier one keeps more, by the root of its events
+    least_partners: int = 4
+    most_partners: int = 400
+    partner_damping: float = 0.6  # partners compete by their count over this power of their own events
+    direct_rate: float = 0.06
+    direct_passes: int = 2
+
+    # Candidates.
+    nearest: int = 64  # by vectors and popularity, or as many as the list is long
+    proposed: int = 120  # among the partners of the history
+    trending: int = 24
+    voters: int = 200  # the history's latest distinct items, which bring their partners and attributes
+    own: int = 1000  # those that are candidates themselves
+    trend_share: float = 0.5  # how far the search leans from all-time popularity toward recent
+    query_mix: tuple[float, ...] = (0.3, 0.4, 0.3)  # of the last item, the faded mean and the plain mean
+
+    # Features. A count x enters as ln(1 + scale x).
+    fade: float = 0.6  # a step
+    user_step: float = 0.5  # in a user's history, the time that counts as a step, in slow half-lives
+    prior_events: float = 5  # an item's repeat rate starts from the usual one, as if seen so often
+    popularity_scales: tuple[float, ...] = (1, 10, 10, 10)  # all events, and by each half-life
+    share_scale: float = 200
+    count_scale: float = 10
+    direct_scale: float = 50
+
+    # Fitting.
+    most_events: int = 1_000_000  # of a longer log, the newest so many stand for the whole
+    held_share: float = 0.1
+    pilot_epochs: float = 0.5  # as a share of the real run's
+    pilot_negative: int = 20
+    most_cases: int = 24_000
+    least_cases: int = 100
+    cases_a_history: int = 30
+    one_item_share: float = 0.2  # of the cases are repeated with only their last item, as the export asks
+    sampled: int = 48  # candidates of a case
+    members: int = 2  # networks, which are averaged
+    hidden: int = 24  # units of each
+    passes: int = 6
+    batch: int = 64
+    rate: float = 0.02
+    refit_rate: float = 0.004
+    decay: float = 0.05
+    decay_cases: float = (
+        500  # with so many cases, the weights decay by 1 more: few cases stay near the formula
+    )

@@ -9,7 +9,7 @@ import numpy as np
 from eges_c import defaults
 from eges_c._util.checks import real_number, whole_number, worker_count
 from eges_c.data.corpus import Corpus
-from eges_c.data.files import is_path, is_table, named_as_text
+from eges_c.data.files import form_of, is_path, is_table
 from eges_c.data.sentences import as_corpus
 from eges_c.data.side_info import SideInfo
 from eges_c.evaluation.comparison import Comparison
@@ -99,7 +99,7 @@ def _training_corpus(train: Any, walks: bool | Mapping[str, Any], seed: int) -> 
 
 
 def _corpus(sessions: Any) -> Corpus:
-    is_log = is_table(sessions) or (is_path(sessions) and not named_as_text(sessions))
+    is_log = is_table(sessions) or (is_path(sessions) and form_of(sessions) == "log")
     return as_corpus(read_events(sessions) if is_log else sessions)
 
 

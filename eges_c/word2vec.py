@@ -1,6 +1,7 @@
 """gensim's `Word2Vec`, over the engine's "dot" objective. docs/gensim.md lists the differences."""
 
 import math
+import os
 import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -17,7 +18,7 @@ from eges_c._util.checks import real_number, worker_count
 from eges_c._util.memory import require_memory
 from eges_c.data.corpus import Corpus, rank_rows, survival
 from eges_c.data.line_sentence import LineSentence as LineSentence
-from eges_c.data.sentences import Sentences, as_corpus
+from eges_c.data.sentences import Sentences, as_corpus, read_sequences
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Key, Ranking, Vocabulary
 from eges_c.data.weights import Weights
@@ -166,7 +167,7 @@ class Word2Vec:
             raise TypeError("give either sentences or corpus_file")
         if self._consumed and self._consumed[0] is source:
             return self._consumed[1]
-        corpus = as_corpus(source)
+        corpus = read_sequences(source) if isinstance(source, str | os.PathLike) else as_corpus(source)
         self._consumed = (source, corpus) if isinstance(source, Iterator) else None  # it cannot be read again
         return corpus
 

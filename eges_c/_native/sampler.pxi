@@ -15,6 +15,7 @@ cdef class Sampler:
         bint shrinks
         # The items that stay, and for each the bounds of its sequence. Those from `first` to `last` train.
         int32_t* items
+        float* strengths
         int32_t* begins
         int32_t* ends
         size first, last, n_tiles
@@ -31,24 +32,27 @@ cdef class Sampler:
         cdef size n_tiles = n_tokens // self.centres + 1 + LOOKAHEAD
         self.memory = []
         self.items = <int32_t*>scratch(self.memory, (n_tiles * self.centres + PAD) * sizeof(int32_t))
+        self.strengths = <float*>scratch(self.memory, n_tokens * sizeof(float))
         self.begins = <int32_t*>scratch(self.memory, n_tokens * sizeof(int32_t))
         self.ends = <int32_t*>scratch(self.memory, n_tokens * sizeof(int32_t))
         self.reaches = <int32_t*>scratch(self.memory, n_tiles * sizeof(int32_t))
         self.negatives = <int32_t*>scratch(self.memory, n_tiles * self.pool * sizeof(int32_t))
 
     cdef void subsample(
-        self, const int32_t[::1] tokens, const int64_t[::1] offsets, size first, size last, uint64_t* state
+        self, const int32_t[::1] tokens, const float[::1] strengths, const int64_t[::1] offsets,
+        size first, size last, uint64_t* state,
     ) noexcept nogil:
         """Keep the tokens that train, in the sequences that keep a pair."""
         cdef size sequence, at, begin, n = 0
         cdef int32_t item
-        cdef bint kept, subsamples = self.keep is not None
+        cdef bint kept, subsamples = self.keep is not None, weighted = strengths is not None
         self.first = self.last = 0
         for sequence in range(offsets.shape[0] - 1):
             begin = n
             for at in range(offsets[sequence], offsets[sequence + 1]):
                 item = self.item_of[tokens[at]]
                 self.items[n], kept = max(item, 0), item >= 0
+                self.strengths[n] = strengths[at] if weighted else 1
                 if subsamples:
                     kept &= random_unit(state) < self.keep[tokens[at]]
                 n += kept

@@ -1,13 +1,13 @@
-# Working memory for the classes of _train.pyx.
+# Working memory for the classes of _train.pyx and reranking.pyx.
 
-from eges_c._util.arrays import aligned_zeros
+import numpy as np
 
 
 cdef void* scratch(list owner, size n_bytes) except NULL:
     """Return zeroed memory that lives as long as `owner`, and shares no cache line with another thread's."""
-    cdef unsigned char[::1] block = aligned_zeros(n_bytes + 1)
+    cdef unsigned char[::1] block = np.zeros(n_bytes + 256, np.uint8)
     owner.append(block)
-    return &block[0]
+    return <void*>((<size_t>&block[0] + 63) & ~<size_t>63)
 
 
 cdef float** scratch_vectors(list owner, size count, size width) except NULL:

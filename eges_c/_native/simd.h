@@ -74,6 +74,23 @@ PRIMITIVE void exps(const float *x, ptrdiff_t count, float *out) {
     for (ptrdiff_t i = 0; i < count; i += LANES) store(out + i, exp_negative(load(x + i)));
 }
 
+/* ln(1 + x) on [0, 1], by a fitted polynomial, to 1e-5. */
+PRIMITIVE vec log1p_unit(vec x) {
+    vec xx = x * x;
+    return x * ((0.9999918f - 0.499373f * x) + xx * ((0.3252968f - 0.2102967f * x) + xx * (0.1015023f - 0.0239801f * x)));
+}
+
+/* x[i] = ln(1 + |x[i]|), with the sign that it had. The array has room up to the next multiple of PAD. */
+PRIMITIVE void signed_logs(float *x, ptrdiff_t count) {
+    for (ptrdiff_t i = 0; i < count; i += LANES) {
+        vec given = load(x + i);
+        ivec negative = LESS(given, splat(0)), word = bits(1 + choose(negative, -given, given));
+        vec exponent = from_bits((word >> 23) | bits(splat(8388608))) - (8388608 + 127); /* 2^23 has an empty mantissa */
+        vec result = exponent * 0.69314718f + log1p_unit(from_bits((word & 0x7FFFFF) | bits(splat(1))) - 1);
+        store(x + i, choose(negative, -result, result));
+    }
+}
+
 /* The weighted logistic loss of x = slope * score + bias, where a weight above 0 marks a positive pair and
  * one below a negative. Each weight becomes -rate * dloss/dx. Weights are 0 from `count` to the next multiple of PAD. */
 PRIMITIVE float logistic(const float *score, float *weight, ptrdiff_t count, float slope, float bias, float rate) {
@@ -83,10 +100,8 @@ PRIMITIVE float logistic(const float *score, float *weight, ptrdiff_t count, flo
         ivec negative = LESS(w, zero);
         vec margin = choose(negative, -x, x);
         ivec wrong = LESS(margin, zero);
-        vec e = exp_negative(choose(wrong, margin, -margin)), ee = e * e;
-        vec log1p_e = e * ((0.9999918f - 0.499373f * e) + ee * ((0.3252968f - 0.2102967f * e) /* a fit on [0, 1] */
-                           + ee * (0.1015023f - 0.0239801f * e)));
-        loss += choose(negative, -w, w) * (log1p_e - choose(wrong, margin, zero));
+        vec e = exp_negative(choose(wrong, margin, -margin));
+        loss += choose(negative, -w, w) * (log1p_unit(e) - choose(wrong, margin, zero));
         store(weight + i, rate * w * choose(wrong, splat(1), e) / (1 + e));
     }
     return total(loss);
@@ -145,6 +160,13 @@ PRIMITIVE void weighted_sums(float *const *out, ptrdiff_t n_out, int add, float 
 
 PRIMITIVE void rescale(float *out, float factor, const float *x, ptrdiff_t width) {
     for (ptrdiff_t at = 0; at < width; at += LANES) store(out + at, factor * load(x + at));
+}
+
+PRIMITIVE void clamp(float *out, const float *x, float low, float high, ptrdiff_t width) {
+    for (ptrdiff_t at = 0; at < width; at += LANES) {
+        vec v = load(x + at);
+        store(out + at, choose(LESS(v, splat(low)), splat(low), choose(LESS(splat(high), v), splat(high), v)));
+    }
 }
 
 /* out = a * x + b * y, where `out` may be either of them. */

@@ -6,6 +6,7 @@ from libc.stdint cimport int32_t
 cdef extern from "simd.h" nogil:
     enum: PAD
     void exps(const float* x, Py_ssize_t count, float* out)
+    void signed_logs(float* x, Py_ssize_t count)
     float logistic(const float* score, float* weight, Py_ssize_t count, float slope, float bias, float rate)
     float dot(const float* x, const float* y, Py_ssize_t width)
     void dots(
@@ -16,6 +17,7 @@ cdef extern from "simd.h" nogil:
         const float* weights, Py_ssize_t out_step, Py_ssize_t step, Py_ssize_t width,
     )
     void rescale(float* out, float factor, const float* x, Py_ssize_t width)
+    void clamp(float* out, const float* x, float low, float high, Py_ssize_t width)
     void blend(float* out, float a, const float* x, float b, const float* y, Py_ssize_t width)
 
     enum: CAN_SCREEN

@@ -189,14 +189,3 @@ def walk(adjacency, int64_t first, int64_t count, int32_t length, double p, doub
                 memmove(&tokens[ends[i]], &tokens[i * length], ends[i + 1] * sizeof(int32_t))
             ends[i + 1] += ends[i]
     return result[0][:ends[count]], result[1]
-
-
-def claim_places(const int32_t[::1] sources, int64_t[::1] cursors):
-    """Return the place of each edge in a counting sort by source, advancing the sources' cursors."""
-    result = np.empty(sources.shape[0], np.int64)
-    cdef int64_t[::1] places = result
-    cdef Py_ssize_t i
-    for i in range(sources.shape[0]):
-        places[i] = cursors[sources[i]]
-        cursors[sources[i]] += 1
-    return result

@@ -49,3 +49,8 @@ def unit(vectors: NDArray[Any]) -> NDArray[Any]:
         norms[norms == 0] = 1
     scaled: NDArray[Any] = vectors / norms
     return scaled
+
+
+def rows_or_zeros(array: NDArray[Any], rows: Rows) -> NDArray[Any]:
+    """Return `array[rows]`, with zeros where a row is -1."""
+    return np.concatenate([array, np.zeros((1, *array.shape[1:]), array.dtype)])[rows]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from eges_c._native.tokens import claim_places
 from eges_c._util.arrays import Mask, Offsets, Rows
 
 
@@ -13,7 +14,7 @@ class Ragged(NamedTuple):
     """List i is `values[offsets[i]:offsets[i + 1]]`."""
 
     offsets: Offsets
-    values: Rows
+    values: NDArray[Any]
 
     @classmethod
     def singles(cls, values: Rows) -> "Ragged":
@@ -23,10 +24,16 @@ class Ragged(NamedTuple):
     @classmethod
     def slices(cls, values: Rows, starts: Offsets, stops: Offsets) -> "Ragged":
         """Copy out `values[starts[i]:stops[i]]` for each i."""
+        offsets, places = cls.ranges(starts, stops)
+        return cls(offsets, values[places])
+
+    @classmethod
+    def ranges(cls, starts: Offsets, stops: Offsets) -> "Ragged":
+        """List `range(starts[i], stops[i])` for each i."""
         offsets = offsets_of(stops - starts)
         places = np.repeat(starts - offsets[:-1], stops - starts)
         places += np.arange(len(places))
-        return cls(offsets, values[places])
+        return cls(offsets, places)
 
     @property
     def n_lists(self) -> int:
@@ -57,8 +64,12 @@ class Ragged(NamedTuple):
 
     def inverted(self, n_values: int) -> "Ragged":
         """Return, for each value below `n_values`, the lists that hold it."""
-        counts = np.bincount(self.values, minlength=n_values)
-        return Ragged(offsets_of(counts), self.owners[self.values.argsort(kind="stable")])
+        offsets, lists = (
+            offsets_of(np.bincount(self.values, minlength=n_values)),
+            np.empty(len(self.values), np.int32),
+        )
+        lists[claim_places(self.values, offsets.copy())] = self.owners
+        return Ragged(offsets, lists)
 
 
 def offsets_of(lengths: ArrayLike) -> Offsets:

@@ -4,9 +4,10 @@ import json
 import math
 import os
 from collections.abc import Iterator, Mapping
+from dataclasses import fields
 from io import BufferedReader
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from eges_c._util.checksums import BLOCK_BYTES, Extent, MappedFile, require_inta
 from eges_c.errors import ModelFileError
 
 Arrays = dict[str, NDArray[Any]]
+Record = TypeVar("Record")
 
 FORMAT = "eges-c"
 VERSION = 2
@@ -54,6 +56,21 @@ def nested(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
 def section(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
     """Undo `nested`, leaving out all other arrays."""
     return {name[len(prefix) + 1 :]: arrays[name] for name in arrays if name.startswith(f"{prefix}/")}
+
+
+def checked(arrays: Arrays, name: str, dtype: type, *shape: int) -> NDArray[Any]:
+    """Return a stored array, whose type and shape native loops will trust."""
+    if (array := arrays[name]).dtype != dtype or array.shape != shape:
+        raise ValueError(f"{name} is {array.dtype} of shape {array.shape}, which does not fit the rest")
+    return array
+
+
+def whole_record(kind: type[Record], stored: dict[str, Any]) -> Record:
+    """Make a dataclass with every field from a file, since today's default may not be what was used."""
+    values = {field.name: stored[field.name] for field in fields(cast(Any, kind))}
+    return kind(
+        **{name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
+    )
 
 
 def write(path: PathLike, kind: str, meta: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:

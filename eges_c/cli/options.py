@@ -185,6 +185,11 @@ SETTINGS = Family(
         "aggregation": choice(
             "attention mean", "How fields are weighted: EGES or GES.", shown=Settings.aggregation
         ),
+        "ranking": choice(
+            "learned vectors",
+            "Rank by a ranker that is fitted to the log, or by vectors alone.",
+            shown=Settings.ranking,
+        ),
         "vector_size": whole("The dimensions of a vector.", shown=Settings.vector_size),
         "window": whole("How far apart two items of a pair may be.", shown=Settings.window),
         "shrink_windows": switch(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eges_c._util.arrays import Floats, Mask, Rows
-from eges_c._util.storage import Arrays, nested, section
+from eges_c._util.storage import Arrays, checked, nested, section
 from eges_c.data.corpus import Corpus
 from eges_c.data.id_types import typed_like
 from eges_c.data.side_info import SideInfo
@@ -83,6 +83,4 @@ class Catalogue:
     @classmethod
     def from_arrays(cls, meta: dict[str, Any], arrays: Arrays) -> "Catalogue":
         side = SideInfo.from_arrays(meta, section("side", arrays))
-        if any(arrays[name].shape != (len(side),) or arrays[name].dtype != np.float32 for name in STATISTICS):
-            raise ValueError("the stored traffic does not match the items")
-        return cls(side, *(arrays[name] for name in STATISTICS))
+        return cls(side, *(checked(arrays, name, np.float32, len(side)) for name in STATISTICS))

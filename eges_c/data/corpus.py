@@ -10,13 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from eges_c._native.tokens import mark_paired, tally
-from eges_c._util.arrays import Doubles, Floats, Mask, Offsets, Rows, pieces
+from eges_c._native.tokens import mark_paired, shuffle_sets, tally
+from eges_c._util.arrays import Doubles, Floats, Mask, Offsets, Rows, pieces, spans
 from eges_c._util.lazy import lazy
 from eges_c._util.ragged import are_offsets, runs
 from eges_c.data.vocabulary import Key, Vocabulary
 
 BLOCK = 1 << 22  # elements handled between chances for Ctrl-C
+LIGHTEST, HEAVIEST = 1e-6, 100  # an event's weight beside the mean: one outlier must not be the whole log
 LISTED = 1 << 14  # tokens turned into Python objects at a time
 
 
@@ -27,6 +28,7 @@ class Chunk(NamedTuple):
     offsets: Offsets
     first: int
     last: int
+    strengths: Floats | None = None  # a pair's weight is multiplied by those of its two tokens
 
 
 class Corpus(ABC):
@@ -52,6 +54,11 @@ class Corpus(ABC):
     @property
     def traffic(self) -> Doubles:
         """How popular each id really is."""
+        return self.counts
+
+    @property
+    def visits(self) -> Doubles:
+        """How much an epoch trains each id."""
         return self.counts
 
     @abstractmethod
@@ -94,6 +101,7 @@ class Owners(NamedTuple):
 
     ids: Vocabulary
     rows: Rows
+    cut: bool = False  # only pauses part a user's sequences, and no session column
 
 
 class Sequences(Corpus):
@@ -143,6 +151,31 @@ class Sequences(Corpus):
     def _tally(self) -> tuple[Doubles, Rows]:
         return count_rows([self.tokens], len(self.vocabulary))
 
+    @lazy
+    def _weighted_counts(self) -> Doubles:
+        counts = np.zeros(len(self.vocabulary))
+        for span in spans(self.n_tokens, BLOCK):
+            counts += np.bincount(self.tokens[span], self.relative_weights(span), len(counts))
+        return counts
+
+    @property
+    def traffic(self) -> Doubles:
+        return self.counts if self.weights is None else self._weighted_counts
+
+    @property
+    def visits(self) -> Doubles:
+        return self.traffic
+
+    @lazy
+    def _mean_weight(self) -> float:
+        return 1 if self.weights is None else float(self.weights.mean(dtype=float)) or 1
+
+    def relative_weights(self, events: slice | Offsets) -> Floats:
+        """Return these events' weights as multiples of the mean, so that their unit does not matter."""
+        if self.weights is None:
+            return np.ones(len(self.tokens[events]), np.float32)
+        return np.asarray(np.clip(self.weights[events] / self._mean_weight, LIGHTEST, HEAVIEST), np.float32)
+
     def paired(self, keep: Mask) -> Mask:
         paired = np.zeros(len(self.vocabulary), np.bool_)
         mark_paired(self.tokens, self.offsets, self._checked(keep), paired)
@@ -158,7 +191,12 @@ class Sequences(Corpus):
         stop = last if last == begins else min(last + margin, ceiling)
         inside = slice(np.searchsorted(self.offsets, start, "right"), np.searchsorted(self.offsets, stop))
         offsets = np.concatenate([[start], self.offsets[inside], [stop]]) - start
-        return Chunk(np.asarray(self.tokens[start:stop]), offsets, first - start, last - start)
+        events: slice | Offsets = slice(start, stop)
+        if self.unordered and self.times is not None:
+            # A window over a shuffled set pairs each item with a few others, and with new ones each epoch.
+            events = start + shuffle_sets(self.times[events], offsets, epoch << 32 | index)
+        strengths = None if self.weights is None else np.sqrt(self.relative_weights(events))
+        return Chunk(np.asarray(self.tokens[events]), offsets, first - start, last - start, strengths)
 
     def _cut(self, position: int, size: int) -> tuple[int, int, int]:
         """Return where to cut near `position`, and the bounds of the sequence there."""
@@ -169,7 +207,8 @@ class Sequences(Corpus):
         return position if stop - start > size else start, start, stop
 
     def fingerprint(self) -> str:
-        return digest(self.vocabulary, self.tokens, self.offsets)
+        columns = (column for column in (self.times, self.weights) if column is not None)
+        return digest(self.vocabulary, self.tokens, self.offsets, np.array([self.unordered]), *columns)
 
 
 def count_rows(blocks: Iterable[Rows], n_rows: int) -> tuple[Doubles, Rows]:

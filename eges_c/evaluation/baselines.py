@@ -116,7 +116,7 @@ def attribute_baseline(ranker: VoteRanker, side: SideInfo, candidates: Rows) -> 
 def nearby_pairs(corpus: Corpus, window: int) -> Iterator[tuple[Rows, Rows, Rows]]:
     """Yield, in blocks, each earlier token, a later one of its sequence, and their distance."""
     for index in range(corpus.n_chunks(TOKENS)):
-        tokens, offsets, first, last = corpus.chunk(index, TOKENS, window, 0)
+        tokens, offsets, first, last, _ = corpus.chunk(index, TOKENS, window, 0)
         room = np.repeat(offsets[1:], np.diff(offsets))[first:last] - np.arange(first, last)
         places, distances = (np.arange(1, window + 1) < room[:, None]).nonzero()
         places += first

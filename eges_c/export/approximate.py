@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from eges_c._util.arrays import Floats, Rows, pieces, spans, unit
+from eges_c._util.arrays import Floats, Offsets, Rows, pieces, spans, unit
 from eges_c._util.extras import require
 from eges_c._util.threads import run_jobs
 from eges_c.vectors.search import Index, all_scores, top_k
@@ -69,14 +69,15 @@ class Shortlists:
 
 
 def calibrate(
-    index: Index, pool: Rows, means: Floats, truth: Rows, target: float, workers: int
+    index: Index, pool: Rows, means: Floats, truth: Rows, given: Offsets, target: float, workers: int
 ) -> tuple[Shortlists, float] | None:
     """Widen shortlists until they hold enough of a sample's exact lists; return them with that recall.
 
-    `means` has each sampled query's group mean. None says that exact search is the better way.
+    For each sampled query, `means` has its group's mean, `truth` the neighbours to find, and `given` how many
+    more it gets in any case. None says that exact search is the better way.
     """
     probes, sizes = sample_of(pool, max(PROBES, len(pool) // 32)), (truth >= 0).sum(1)
-    if not sizes.any():
+    if not (totals := sizes + given).any():
         return None
     places = np.full(truth.shape, len(probes))  # how many probes beat each true neighbour
 
@@ -88,9 +89,9 @@ def calibrate(
     run_jobs(place, pieces(np.flatnonzero(sizes).astype(np.int32), 64), workers)
     depth = int(len(probes) * max(LEAST_SHARE, 2 * truth.shape[1] / len(pool))) + 1
     while depth <= MOST_SHARE * len(probes):
-        found = (places < depth).sum(1)
-        recall = found.sum() / sizes.sum()
-        if recall - MARGIN * np.linalg.norm(found - recall * sizes) / sizes.sum() >= target:
+        found = (places < depth).sum(1) + given
+        recall = found.sum() / totals.sum()
+        if recall - MARGIN * np.linalg.norm(found - recall * totals) / totals.sum() >= target:
             return Shortlists(pool, probes, depth), float(recall)
         depth += 1 + depth // 10
     return None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eges_c._util.arrays import Floats, Rows, pieces, unit
+from eges_c._util.arrays import Floats, Offsets, Rows, pieces, unit
 from eges_c._util.atomic import PathLike
 from eges_c._util.checks import one_of, real_number, whole_number
 from eges_c._util.progress import progress_bar
@@ -19,6 +19,8 @@ from eges_c.export.destination import check_destination
 from eges_c.export.formulas import CHOICES, refuse_formulas
 from eges_c.export.writers import FORMATS, Lists, no_rows, suffix_of, write_neighbors
 from eges_c.ranking.field_filter import FieldFilter, Fields
+from eges_c.ranking.ranker import NEXT
+from eges_c.ranking.reranker import Reranker
 from eges_c.ranking.rules import allowed_rows
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.vectors.search import Index, top_k
@@ -93,6 +95,8 @@ class Searcher:
     allowed: Rows | None = None
     field_filter: FieldFilter | None = None
     shortlists: Shortlists | None = None
+    reranker: Reranker | None = None  # turns the k found into a list of `topn`
+    topn: int = 0
 
     def __call__(self, block: Block, workers: int = 1) -> Lists:
         pools: list[Rows | None] = [self.allowed] * len(block)
@@ -111,13 +115,19 @@ class Searcher:
             # Filters may have emptied the shortlist, with candidates left outside it.
             queries = np.concatenate([group.queries for group in block])
             rows[short], scores[short] = self.exactly(Group(items[short], queries[short]), workers)
-        return items, rows, scores
+        return items, *self.finish(items, rows, scores, workers)
+
+    def finish(self, items: Rows, rows: Rows, scores: Floats, workers: int) -> tuple[Rows, Floats]:
+        """Turn what the search found into the items' lists."""
+        if self.reranker is None:
+            return rows, scores
+        return self.reranker.rerank(NEXT, items, rows, self.topn, self.allowed, self.field_filter, workers)
 
     def exactly(self, group: Group, workers: int) -> tuple[Rows, Floats]:
-        """Return the exact lists of any few items, in their order."""
+        """Return the exact search's results for any few items, in their order."""
         places = self.groups(group.items)
         block = [Group(group.items[some], group.queries[some]) for some in places]
-        _, rows, scores = replace(self, shortlists=None)(block, workers)
+        _, rows, scores = replace(self, shortlists=None, reranker=None)(block, workers)
         back = np.concatenate(places).argsort()
         return rows[back], scores[back]
 
@@ -164,8 +174,7 @@ def export(
         return ExportReport(len(items), 0, len(items), "exact", 1.0)
     if is_csv and options.formulas == "refuse":
         refuse_formulas(snapshot.items.take(np.union1d(items, pool)))
-    index, queries = _scoring(snapshot, options.by)
-    exact = Searcher(index, min(int(options.topn), len(pool)), allowed, field_filter)
+    exact, queries = _searcher(snapshot, options.by, min(int(options.topn), len(pool)), allowed, field_filter)
     searcher, groups, recall = _plan(exact, items, queries, pool, options, workers)
     blocks = _blocks(searcher, groups, queries)
     results = backend(searcher, blocks) if backend else (searcher(block, workers) for block in blocks)
@@ -212,11 +221,18 @@ def _plan(
     return SearchPlan(searcher, groups, 1.0)
 
 
-def _scoring(snapshot: Snapshot, by: str) -> tuple[Index, Queries]:
-    if by == "recommend":
-        return snapshot.scorer.index, snapshot.scorer.queries
-    vectors = snapshot.wv.vectors
-    return Index(vectors, normalize=True), lambda rows: unit(vectors[rows])
+def _searcher(
+    snapshot: Snapshot, by: str, topn: int, allowed: Rows | None, field_filter: FieldFilter | None
+) -> tuple[Searcher, Queries]:
+    if by == "similarity":
+        vectors = snapshot.vectors
+        return Searcher(Index(vectors, normalize=True), topn, allowed, field_filter), lambda rows: unit(
+            vectors[rows]
+        )
+    if reranker := snapshot.reranker_for(NEXT):
+        k = min(reranker.n_nearest(topn), len(snapshot.items if allowed is None else allowed))
+        return Searcher(reranker.index, k, allowed, field_filter, None, reranker, topn), reranker.queries
+    return Searcher(snapshot.scorer.index, topn, allowed, field_filter), snapshot.scorer.queries
 
 
 def _most_queries(k: int) -> int:
@@ -231,12 +247,24 @@ def _approximate(
     groups = [part for whole in cluster(items, queries, workers) for part in pieces(whole, most)]
     ordered, ends = np.concatenate(groups), np.cumsum([len(group) for group in groups])
     places = sample_of(np.arange(len(items), dtype=np.int32), min(SAMPLE, 16 * _most_queries(exact.k)))
-    truth, _ = exact.exactly(Group(ordered[places], queries(ordered[places])), workers)
+    truth, given = _at_stake(exact, Group(ordered[places], queries(ordered[places])), workers)
     homes, which = np.unique(ends.searchsorted(places, "right"), return_inverse=True)
     means = _means(Group(groups[home], queries(groups[home])) for home in homes)[which]
-    if calibrated := calibrate(exact.index, pool, means, truth, target, workers):
+    if calibrated := calibrate(exact.index, pool, means, truth, given, target, workers):
         return SearchPlan(replace(exact, shortlists=calibrated[0]), groups, calibrated[1])
     return None
+
+
+def _at_stake(exact: Searcher, sample: Group, workers: int) -> tuple[Rows, Offsets]:
+    """Return the listed neighbours that only the search finds, and how many more each list has without it."""
+    found, scores = exact.exactly(sample, workers)
+    listed, _ = exact.finish(sample.items, found, scores, workers)
+    unsearched, _ = exact.finish(sample.items, np.full_like(found, -1), scores, workers)
+    at_stake = np.full_like(found, -1)
+    for row, wanted, given in zip(at_stake, listed, unsearched, strict=True):
+        needed = np.setdiff1d(wanted[wanted >= 0], given)
+        row[: len(needed)] = needed
+    return at_stake, (listed >= 0).sum(1) - (at_stake >= 0).sum(1)
 
 
 def _means(groups: Iterable[Group]) -> Floats:

@@ -100,11 +100,12 @@ def _renumbered(blocks: Callable[[], Iterator[Edges]], order: Rows, n_rows: int)
 
 def _transitions(corpus: Corpus) -> Iterator[Edges]:
     for index in range(corpus.n_chunks(BLOCK)):
-        tokens, offsets, first, last = corpus.chunk(index, BLOCK, 1, 0)
+        tokens, offsets, first, last, strengths = corpus.chunk(index, BLOCK, 1, 0)
         followed = np.ones(len(tokens), np.bool_)
         followed[offsets[1:] - 1] = False
         places = first + np.flatnonzero(followed[first:last])
-        yield tokens[places], tokens[places + 1], None
+        weights = None if strengths is None else strengths[places].astype(float) * strengths[places + 1]
+        yield tokens[places], tokens[places + 1], weights
 
 
 def _slices(edges: Edges) -> Iterator[Edges]:

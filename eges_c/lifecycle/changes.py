@@ -3,6 +3,7 @@
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Key, Keys, Vocabulary
 from eges_c.errors import NothingToLearnError
 from eges_c.lifecycle.fitting import Run
+from eges_c.lifecycle.ranker_fitting import later_ranker
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.settings import Settings
 from eges_c.training.training_set import TrainingSet
@@ -73,10 +75,11 @@ class Update:
         catalogue = catalogue.without(self.provenance.retired)
         if self.retire_after is not None:
             catalogue = catalogue.take(catalogue.idle < self.retire_after)
+        ranker = cache(partial(later_ranker, old, self.corpus, catalogue, run.workers))
         with suppress(NothingToLearnError):
             data = TrainingSet(self.corpus, catalogue, settings, old.weights, old.provenance.field_evidence)
-            return run.fit(data, self.provenance)
-        return old.serving(catalogue, self.provenance, run.workers)
+            return run.fit(data, self.provenance, ranker)
+        return old.serving(catalogue, self.provenance, run.workers, ranker())
 
 
 def _overlap(ids: Vocabulary, *others: Vocabulary) -> bool:

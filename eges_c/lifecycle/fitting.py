@@ -10,6 +10,7 @@ from eges_c.data.provenance import Provenance
 from eges_c.data.weights import Weights
 from eges_c.errors import NothingToLearnError
 from eges_c.lifecycle.state import Preview
+from eges_c.ranking.ranker import Ranker
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.training.checkpoint import Checkpoint, Position
 from eges_c.training.epochs import TrainingBackend, run_epochs
@@ -29,16 +30,18 @@ class Run:
     keep_checkpoint: bool
     backend: TrainingBackend | None = None
 
-    def fit(self, data: TrainingSet, provenance: Provenance) -> Snapshot:
+    def fit(self, data: TrainingSet, provenance: Provenance, ranker: Callable[[], Ranker | None]) -> Snapshot:
+        """`ranker` is called once the run is known to fit in memory."""
         trainer = data.start(self.workers, n_copies=2 * bool(self.callbacks))
         provenance = replace(provenance, field_evidence=data.field_evidence)
         checkpoint = None
         if self.checkpoint is not None:
             checkpoint = Checkpoint(self.checkpoint, self.checkpoint_every, trainer)
+        fitted = ranker()
         latest: tuple[int, Preview] | None = None
 
         def snapshot(weights: Weights, losses: Sequence[float]) -> Snapshot:
-            return Snapshot.build(weights, data.catalogue, provenance, losses, self.workers)
+            return Snapshot.build(weights, data.catalogue, provenance, fitted, losses, self.workers)
 
         def on_event(event: str, position: Position) -> None:
             nonlocal latest

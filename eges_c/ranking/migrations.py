@@ -29,7 +29,12 @@ def migrate(version: int, meta: dict[str, Any], arrays: Arrays) -> dict[str, Any
 
 
 def _from_format_1(meta: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
-    settings = meta["settings"] | {"cbow": None, "scoring": _SCORING_1, "learning": _LEARNING_1}
+    settings = meta["settings"] | {
+        "cbow": None,
+        "ranking": "vectors",
+        "scoring": _SCORING_1,
+        "learning": _LEARNING_1,
+    }
     width = round_up(settings["vector_size"], 8)
     return {
         "settings": settings,

@@ -1,28 +1,27 @@
 """A trained model as a file. docs/file-format.md describes what it holds."""
 
-from dataclasses import asdict, fields
-from typing import Any, TypeVar
+from dataclasses import asdict
+from typing import Any
 
 import numpy as np
 
 from eges_c._util import storage
 from eges_c._util.atomic import PathLike
-from eges_c._util.storage import Arrays, nested, section
+from eges_c._util.storage import Arrays, checked, nested, section, whole_record
 from eges_c.data.catalogue import Catalogue
 from eges_c.data.provenance import Provenance
 from eges_c.data.side_info import SideInfo
 from eges_c.data.weights import RowLayout, Weights
 from eges_c.errors import ModelFileError
 from eges_c.ranking.migrations import migrate
+from eges_c.ranking.ranker import Ranker
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.settings import Settings
 from eges_c.tuning import Learning, Scoring
 
 KIND = "EGES"
 # A section is JSON with the arrays under its name. A feature adds one, and models without it leave it out.
-SECTIONS = {"inventory", "trained", "provenance"}
-
-Record = TypeVar("Record", Settings, Learning, Scoring)
+SECTIONS = {"inventory", "trained", "provenance", "ranker"}
 
 
 def save(path: PathLike, snapshot: Snapshot, settings: Settings) -> None:
@@ -35,6 +34,8 @@ def contents(snapshot: Snapshot, settings: Settings) -> tuple[dict[str, Any], Ar
     parts = {"inventory": snapshot.catalogue.to_arrays(), "provenance": snapshot.provenance.to_arrays()}
     if weights.side is not snapshot.catalogue.side:
         parts["trained"] = weights.side.to_arrays()
+    if snapshot.ranker:
+        parts["ranker"] = snapshot.ranker.to_arrays()
     meta = {
         "settings": asdict(settings),
         "layout": weights.layout._asdict(),
@@ -71,31 +72,24 @@ def _snapshot(meta: dict[str, Any], arrays: Arrays) -> Snapshot:
     """Check every shape that native loops trust."""
     sections, stored = meta["sections"], meta["settings"]
     constants = {
-        "learning": _whole(Learning, stored["learning"]),
-        "scoring": _whole(Scoring, stored["scoring"]),
+        "learning": whole_record(Learning, stored["learning"]),
+        "scoring": whole_record(Scoring, stored["scoring"]),
     }
-    settings = _whole(Settings, stored | constants)
+    settings = whole_record(Settings, stored | constants)
     catalogue = Catalogue.from_arrays(sections["inventory"], section("inventory", arrays))
     side = catalogue.side
     if "trained" in sections:
         side = SideInfo.from_arrays(sections["trained"], section("trained", arrays))
     weights = Weights.stored(side, settings, arrays["table"], RowLayout(**meta["layout"]))
-    vectors, warm, bias = arrays["vectors"], arrays["warm"], arrays["bias"]
-    n_served = min(len(vectors), len(catalogue))
-    expected = [
-        ((n_served, settings.vector_size), np.float32),
-        ((n_served,), np.bool_),
-        ((n_served,), np.float32),
-    ]
-    found: list[Any] = [(array.shape, array.dtype) for array in (vectors, warm, bias)]
-    if found != expected:
-        raise ValueError("the served vectors do not match the items")
+    n_served = min(len(arrays["vectors"]), len(catalogue))
+    vectors = checked(arrays, "vectors", np.float32, n_served, settings.vector_size)
+    warm, bias = checked(arrays, "warm", np.bool_, n_served), checked(arrays, "bias", np.float32, n_served)
+    ranker = None
+    if "ranker" in sections:
+        ranker = Ranker.from_arrays(sections["ranker"], section("ranker", arrays), catalogue.items)
     provenance = Provenance()
     if "provenance" in sections:
         provenance = Provenance.from_arrays(sections["provenance"], section("provenance", arrays))
-    return Snapshot(weights, catalogue, provenance, tuple(map(float, meta["losses"])), vectors, warm, bias)
-
-
-def _whole(kind: type[Record], stored: dict[str, Any]) -> Record:
-    """Take every field from the file, since today's default may not be what the model was made with."""
-    return kind(**{field.name: stored[field.name] for field in fields(kind)})
+    return Snapshot(
+        weights, catalogue, provenance, ranker, tuple(map(float, meta["losses"])), vectors, warm, bias
+    )

@@ -2,7 +2,6 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -10,19 +9,18 @@ import numpy as np
 from eges_c import defaults
 from eges_c._util.arrays import Floats
 from eges_c._util.checks import whole_number, worker_count
-from eges_c._util.ragged import Ragged
 from eges_c.data.catalogue import Catalogue
+from eges_c.data.corpus import Corpus, Sequences
 from eges_c.data.files import is_table
 from eges_c.data.provenance import Provenance
-from eges_c.data.vocabulary import KEY_TYPES, Key, Keys, Ranking, Vocabulary, as_keys
+from eges_c.data.vocabulary import KEY_TYPES, Key, Keys, Ranking
+from eges_c.ranking.lists import Lister
 from eges_c.ranking.rules import allowed_rows
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.ranking.summary import ModelSummary
 from eges_c.settings import Settings
 from eges_c.tables.side_info import as_side_info
 from eges_c.vectors.keyed_vectors import KeyedVectors
-
-BATCH = 4096  # histories whose queries are held at once
 
 
 class Recommender(ABC):
@@ -42,6 +40,10 @@ class Recommender(ABC):
     @property
     @abstractmethod
     def _snapshot(self) -> Snapshot: ...
+
+    @abstractmethod
+    def _later_log(self, source: Any) -> Corpus:
+        """Read a path or a table as the model's first log was read."""
 
     @property
     def wv(self) -> KeyedVectors:
@@ -116,17 +118,39 @@ class Recommender(ABC):
                 f"histories is a list of histories, not a {type(histories).__name__}: "
                 "pass its values(), or its column of histories. The lists come back in that order"
             )
-        snapshot, pending, rankings = self._snapshot, iter(histories), []
-        items, allowed = snapshot.items, allowed_rows(snapshot, candidates, exclude, where)
-        topn = min(whole_number("topn", topn, 0), len(items if allowed is None else allowed))
-        while batch := list(map(as_keys, islice(pending, BATCH))):
-            rows, scores = snapshot.scorer.top(
-                _known(batch, items), topn, allowed, exclude_seen, self._workers
+        return self._lister(topn, candidates, exclude, exclude_seen, where).after(histories)
+
+    def recommend_users(
+        self,
+        sessions: Any,
+        topn: int = defaults.TOPN,
+        *,
+        candidates: Keys | None = None,
+        exclude: Keys | None = None,
+        exclude_seen: bool = True,
+        where: Mapping[str, Any] | None = None,
+    ) -> dict[Key, Ranking]:
+        """Return a list for each user of a log, from the user's whole history with its times and weights."""
+        corpus = self._later_log(sessions)
+        if not isinstance(corpus, Sequences) or corpus.users is None:
+            raise ValueError(
+                "recommend_users needs a log with a user column, as read_events(..., user=...) gives. "
+                "For plain histories, call recommend_many"
             )
-            listed = rows >= 0
-            pairs = zip(items.keys(rows[listed]), scores[listed].tolist(), strict=True)
-            rankings += [list(islice(pairs, count)) for count in listed.sum(1).tolist()]
-        return rankings
+        return self._lister(topn, candidates, exclude, exclude_seen, where).for_users(corpus, corpus.users)
+
+    def _lister(
+        self,
+        topn: int,
+        candidates: Keys | None,
+        exclude: Keys | None,
+        exclude_seen: bool,
+        where: Mapping[str, Any] | None,
+    ) -> Lister:
+        snapshot = self._snapshot
+        allowed = allowed_rows(snapshot, candidates, exclude, where)
+        topn = min(whole_number("topn", topn, 0), len(snapshot.items if allowed is None else allowed))
+        return Lister(snapshot, topn, allowed, exclude_seen, self._workers)
 
     def embeddings(self, keys: Keys | None = None) -> Floats:
         """Return H as it was learned: `wv` without the coordinate that tells how well known an item is."""
@@ -134,7 +158,7 @@ class Recommender(ABC):
         return snapshot.vectors[snapshot.rows(keys), : snapshot.weights.n_learned]
 
     def query_vectors(self, keys: Keys | None = None) -> Floats:
-        """Return vectors whose inner products with `item_vectors` are the one-item scores of `recommend`."""
+        """Return vectors whose inner products with `item_vectors` are the scores under ranking="vectors"."""
         snapshot = self._snapshot
         rows = snapshot.rows(keys)
         return np.column_stack([snapshot.scorer.queries(rows), np.ones(len(rows), np.float32)])
@@ -144,10 +168,3 @@ class Recommender(ABC):
         snapshot = self._snapshot
         rows = snapshot.rows(keys)
         return np.column_stack([snapshot.scorer.targets(rows), snapshot.bias[rows]])
-
-
-def _known(histories: list[list[Key]], items: Vocabulary) -> Ragged:
-    """Return the rows of the ids that the model serves."""
-    rows = items.rows(list(chain.from_iterable(histories)))
-    ragged, known = Ragged(np.array([0, *map(len, histories)]).cumsum(), rows), rows >= 0
-    return ragged if np.count_nonzero(known) == len(rows) else ragged.keep(known)

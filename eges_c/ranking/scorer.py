@@ -1,5 +1,7 @@
 """Rank what comes next by vectors and popularity. docs/model.md gives the score as a formula."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from eges_c._util.arrays import Floats, Mask, Offsets, Rows, unit
@@ -11,31 +13,20 @@ from eges_c.vectors.search import Index, top_k, top_k_mixed
 class Scorer:
     """After a single item, each item scores as `index` says, for the first one's query."""
 
-    def __init__(self, weights: Weights, vectors: Floats, warm: Mask, traffic: Floats, index: Index) -> None:
-        scoring = weights.settings.scoring
-        self.index, self._scoring, self._traffic = index, scoring, Index(traffic[:, None])
-        self._vectors, self._n_learned = vectors, weights.n_learned
-        self._trust = np.where(warm, np.float32(1), np.float32(scoring.cold_trust))
-        self._proposer_weights = (scoring.proposer_decay ** np.arange(scoring.proposers)).astype(np.float32)
-        self._taste_weights = (scoring.taste_decay ** np.arange(scoring.taste_items)).astype(np.float32)
-
-    @classmethod
-    def by_contexts(
-        cls, weights: Weights, vectors: Floats, warm: Mask, bias: Floats, traffic: Floats, contexts: Floats
-    ) -> "Scorer":
-        return cls(weights, vectors, warm, traffic, Index(contexts, None, bias))
-
-    @classmethod
-    def by_cosine(
-        cls, weights: Weights, vectors: Floats, warm: Mask, bias: Floats, traffic: Floats, evidence: Floats
-    ) -> "Scorer":
-        # The scale undoes the evidence coordinate's part in the norm.
-        scorer = cls(weights, vectors, warm, traffic, Index(vectors, np.sqrt(1 + evidence**2), bias, True))
-        scorer._trust *= weights.settings.scoring.temperature
-        return scorer
+    def __init__(
+        self, weights: Weights, vectors: Floats, warm: Mask, bias: Floats, traffic: Floats, targets: Index
+    ) -> None:
+        """`targets` holds what queries are multiplied with: contexts, or the vectors at unit length."""
+        self.scoring = scoring = weights.settings.scoring
+        self.index, self.bias, self._traffic = replace(targets, bias=bias), bias, Index(traffic[:, None])
+        self.vectors, self.n_learned = vectors, weights.n_learned
+        self.trust = np.where(warm, np.float32(1), np.float32(scoring.cold_trust))
+        self.trust *= scoring.temperature if targets.normalize else 1
+        self.proposer_weights = (scoring.proposer_decay ** np.arange(scoring.proposers)).astype(np.float32)
+        self.taste_weights = (scoring.taste_decay ** np.arange(scoring.taste_items)).astype(np.float32)
 
     def queries(self, rows: Rows) -> Floats:
-        scaled: Floats = self._learned(rows) * self._trust[rows][:, None]
+        scaled: Floats = self._learned(rows) * self.trust[rows][:, None]
         return scaled
 
     def targets(self, rows: Rows) -> Floats:
@@ -43,8 +34,8 @@ class Scorer:
         return self._learned(rows) if self.index.normalize else self.index.vectors[rows]
 
     def _learned(self, rows: Rows) -> Floats:
-        vectors = self._vectors[rows]
-        vectors[:, self._n_learned :] = 0
+        vectors = self.vectors[rows]
+        vectors[:, self.n_learned :] = 0
         return unit(vectors) if self.index.normalize else vectors
 
     def top(
@@ -73,13 +64,13 @@ class Scorer:
 
     def _proposals(self, histories: Ragged) -> tuple[Floats, Floats, Offsets]:
         """Return the queries of each history's last items, their weights, and where each history's begin."""
-        scoring = self._scoring
+        scoring = self.scoring
         owners, ages = (np.arange(scoring.taste_items) < histories.lengths[:, None]).nonzero()
         starts, proposing = (ages == 0).nonzero()[0], (ages < scoring.proposers).nonzero()[0]
         queries = self.queries(histories.values[histories.offsets[1:][owners] - 1 - ages])
-        shares = self._taste_weights[ages, None]
+        shares = self.taste_weights[ages, None]
         taste = np.add.reduceat(queries * shares, starts) / np.add.reduceat(shares, starts)
         owners = owners[proposing]
         leaning = scoring.proposer_share * queries[proposing] + scoring.taste_share * taste[owners]
         groups = owners.searchsorted(np.arange(len(histories.offsets)))
-        return leaning, self._proposer_weights[ages[proposing]], groups
+        return leaning, self.proposer_weights[ages[proposing]], groups

@@ -15,8 +15,11 @@ from eges_c.data.vocabulary import Key, Keys, Vocabulary
 from eges_c.data.weights import Weights
 from eges_c.errors import DivergenceError
 from eges_c.ranking.popularity import popularity_bias
+from eges_c.ranking.ranker import Ranker
+from eges_c.ranking.reranker import Reranker
 from eges_c.ranking.scorer import Scorer
 from eges_c.vectors.keyed_vectors import KeyedVectors
+from eges_c.vectors.search import Index
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,6 +32,7 @@ class Snapshot:
     weights: Weights
     catalogue: Catalogue
     provenance: Provenance
+    ranker: Ranker | None  # for the items of the catalogue
     losses: tuple[float, ...]  # the last run's
     vectors: Floats
     warm: Mask
@@ -39,7 +43,11 @@ class Snapshot:
         freeze(
             self.vectors, self.warm, self.weights.table, catalogue.traffic, catalogue.counts, catalogue.idle
         )
-        freeze(*catalogue.side.held, *self.weights.side.held)
+        freeze(
+            *catalogue.side.held,
+            *self.weights.side.held,
+            *(self.ranker.to_arrays()[1].values() if self.ranker else ()),
+        )
 
     @classmethod
     def build(
@@ -47,6 +55,7 @@ class Snapshot:
         weights: Weights,
         catalogue: Catalogue,
         provenance: Provenance,
+        ranker: Ranker | None,
         losses: Sequence[float],
         workers: int,
     ) -> "Snapshot":
@@ -61,14 +70,17 @@ class Snapshot:
         if not np.isfinite(norms).all():
             raise DivergenceError.at(weights.settings.rates[0])
         vectors[:, -1] += norms * _evidence(weights, catalogue.counts[:n_served], own >= 0)
-        return cls(weights, catalogue, provenance, tuple(losses), vectors, own >= 0)
+        ranker = ranker and ranker.aligned(catalogue.items)
+        return cls(weights, catalogue, provenance, ranker, tuple(losses), vectors, own >= 0)
 
-    def serving(self, catalogue: Catalogue, provenance: Provenance, workers: int) -> "Snapshot":
-        """Return the snapshot that serves another catalogue from these weights."""
+    def serving(
+        self, catalogue: Catalogue, provenance: Provenance, workers: int, ranker: Ranker | None = None
+    ) -> "Snapshot":
+        """Serve another catalogue from these weights, with this ranker or a newer one."""
         if catalogue is self.catalogue:
             return replace(self, provenance=provenance)
         require_memory({"the served vectors": 4 * len(catalogue) * self.weights.settings.vector_size})
-        return self.build(self.weights, catalogue, provenance, self.losses, workers)
+        return self.build(self.weights, catalogue, provenance, ranker or self.ranker, self.losses, workers)
 
     @lazy
     def items(self) -> Vocabulary:
@@ -91,11 +103,26 @@ class Snapshot:
     @lazy
     def scorer(self) -> Scorer:
         weights, n_served = self.weights, len(self.warm)
-        shared = weights, self.vectors, self.warm, self.bias, self.catalogue.traffic[:n_served]
         if weights.objective.has_contexts:
             own, held = weights.locate(self.catalogue.side)
-            return Scorer.by_contexts(*shared, weights.contexts_of(own[:n_served], held))
-        return Scorer.by_cosine(*shared, _evidence(weights, self.catalogue.counts[:n_served], self.warm))
+            targets = Index(weights.contexts_of(own[:n_served], held))
+        else:  # The scale undoes the evidence coordinate's part in the norm.
+            evidence = _evidence(weights, self.catalogue.counts[:n_served], self.warm)
+            targets = Index(self.vectors, np.sqrt(1 + evidence**2), normalize=True)
+        traffic = self.catalogue.traffic
+        if self.ranker and self.ranker.trends.clock.real:
+            traffic = self.ranker.trends.trending()
+        return Scorer(weights, self.vectors, self.warm, self.bias, traffic[:n_served], targets)
+
+    @lazy
+    def reranker(self) -> Reranker | None:
+        if self.ranker is None or self.ranker.partners is None or not len(self.vectors):
+            return None
+        return Reranker(self.ranker, self.ranker.partners, self.scorer, self.catalogue.side)
+
+    def reranker_for(self, task: str) -> Reranker | None:
+        """Return None where no network was fitted for the task, and so the formula ranks."""
+        return self.reranker if self.ranker and task in self.ranker.networks else None
 
     def attention(self, key: Key) -> dict[str, float]:
         side = self.catalogue.side

@@ -252,7 +252,7 @@ class _Reader:
             times=events.times if self.clock.real else None,
             unordered=unordered,
             weights=events.weights if len(events.weights) else None,
-            users=_owners(ids["user"], users) if "user" in ids else None,
+            users=_owners(ids["user"], users)._replace(cut="session" not in ids) if "user" in ids else None,
         )
 
     def _check_losses(self) -> None:

@@ -49,7 +49,7 @@ class TrainingSet:
         self.item_of = np.where(paired, np.cumsum(trained, dtype=np.int32)[rows] - 1, -1)
         # Walks visit items at other rates than shoppers do, and negatives must follow the walks.
         frequencies = catalogue.traffic.astype(float)
-        frequencies[rows[paired]] += (corpus.counts - corpus.traffic)[paired]
+        frequencies[rows[paired]] += (corpus.visits - corpus.traffic)[paired]
         self.frequencies = np.maximum(frequencies[trained], 1e-3)
         self.side = catalogue.take(trained).side
         if older is not None:

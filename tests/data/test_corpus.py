@@ -25,7 +25,7 @@ def windows(tokens, offsets, margin):
 def test_chunks_train_each_token_once_with_its_whole_window(lists, size, margin):
     corpus, seen = as_corpus(lists), []
     for index in range(corpus.n_chunks(size)):
-        tokens, offsets, first, last = corpus.chunk(index, size, margin, 0)
+        tokens, offsets, first, last, _ = corpus.chunk(index, size, margin, 0)
         assert 0 < last - first <= 2 * size
         assert offsets[-1] == len(tokens)
         seen += windows(tokens, offsets, margin)[first:last]

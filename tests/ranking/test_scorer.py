@@ -9,7 +9,14 @@ from eges_c import EGES
 def model(request):
     side = planted.side_info(range(230))
     return EGES(
-        planted.sessions(), side, objective=request.param, vector_size=20, epochs=5, sample=0, workers=1
+        planted.sessions(),
+        side,
+        objective=request.param,
+        vector_size=20,
+        epochs=5,
+        sample=0,
+        workers=1,
+        ranking="vectors",
     ).train()
 
 

@@ -1,0 +1,161 @@
+# The first stage for one history: the items that it touches, and which of them are candidates.
+
+cdef enum:  # three ways to weigh a history's events
+    LAST  # only the latest step
+    FADED
+    PLAIN
+    N_VIEWS
+
+cdef enum:  # what an item's entry in the partner table says for the partner
+    SHARE  # of all that follows the item
+    RECENT_SHARE
+    SEEN_AFTER  # the count, levelled off at 1
+    SEEN_BEFORE
+    DIRECT_WEIGHT
+    N_VOTES
+
+cdef struct Touched:
+    int32_t item
+    int32_t rank  # its best place in a list that proposed it, or 0 if it is no candidate
+    float age  # of its latest event in the history
+    float own[N_VIEWS]  # its own weight in the history
+    float votes[N_VIEWS][N_VOTES]
+
+
+@cython.final
+cdef class Shortlist:
+    cdef:
+        list memory
+        const int64_t[::1] offsets
+        const int32_t[::1] partners, trending
+        const uint16_t[:, ::1] values
+        const float[:, ::1] totals
+        size n_proposed, most_voters, most_own
+        float log_fade
+        # The rules.
+        const uint8_t[::1] allowed
+        bint exclude_seen
+        const int64_t[::1] filter_offsets
+        const int32_t[::1] filter_codes, filter_roles
+        int n_same
+        # The history. Its distinct items are touched first, the latest one first.
+        size n_events, n_own, n_voters
+        float idle  # the age of its latest event
+        float total[N_VIEWS]
+        int32_t* places  # for each item, its place in `touched` plus 1, or 0
+        Touched* touched
+        size n_touched
+        Touched** candidates
+        size n_candidates
+        uint64_t* heap
+
+    def __init__(self, reranker, size capacity, const uint8_t[::1] allowed, bint exclude_seen, field_filter):
+        table, tuning = reranker.partners, reranker.tuning
+        self.offsets, self.partners, self.values = table.offsets, table.partners, table.values
+        self.totals, self.trending = table.totals, reranker.trending
+        self.n_proposed, self.most_voters, self.most_own = tuning.proposed, tuning.voters, tuning.own
+        self.log_fade, self.allowed, self.exclude_seen = logf(tuning.fade), allowed, exclude_seen
+        self.filter_offsets = None
+        if field_filter is not None:
+            self.filter_offsets, self.filter_codes = field_filter.held
+            self.filter_roles, self.n_same = field_filter.roles, len(field_filter.same)
+        self.memory = []
+        self.places = <int32_t*>scratch(self.memory, self.totals.shape[0] * sizeof(int32_t))
+        self.touched = <Touched*>scratch(self.memory, capacity * sizeof(Touched))
+        self.candidates = <Touched**>scratch(self.memory, capacity * sizeof(Touched*))
+        self.heap = <uint64_t*>scratch(self.memory, (self.n_proposed + 1) * sizeof(uint64_t))
+
+    cdef inline Touched* touch(self, int32_t item) noexcept nogil:
+        if not self.places[item]:
+            memset(self.touched + self.n_touched, 0, sizeof(Touched))
+            self.touched[self.n_touched].item = item
+            self.n_touched += 1
+            self.places[item] = self.n_touched
+        return self.touched + self.places[item] - 1
+
+    cdef void read(
+        self, const int32_t* items, const float* ages, const float* weights, size n
+    ) noexcept nogil:
+        """Start on a history of n events, oldest first."""
+        cdef size at, view
+        cdef float amounts[N_VIEWS]
+        cdef Touched* one
+        for at in range(self.n_touched):
+            self.places[self.touched[at].item] = 0
+        self.n_touched, self.n_events, self.idle = 0, n, ages[n - 1]
+        memset(self.total, 0, sizeof(self.total))
+        for at in range(n - 1, -1, -1):
+            one = self.touch(items[at])
+            if not one.own[PLAIN]:
+                one.age = ages[at] - self.idle
+            amounts[LAST] = weights[at] * (ages[at] == self.idle)
+            amounts[FADED] = weights[at] * expf(max(self.log_fade * (ages[at] - self.idle), -30))
+            amounts[PLAIN] = weights[at]
+            for view in range(N_VIEWS):
+                one.own[view] += amounts[view]
+                self.total[view] += amounts[view]
+        self.n_own, self.n_voters = self.n_touched, min(self.n_touched, self.most_voters)
+
+    cdef void count_votes(self) noexcept nogil:
+        cdef size voter, entry, view, kind, item
+        cdef float after, before, per_share, per_recent_share
+        cdef float weights[N_VIEWS]
+        cdef float votes[N_VOTES]
+        cdef Touched* partner
+        for voter in range(self.n_voters):
+            item = self.touched[voter].item
+            for view in range(N_VIEWS):  # between a sum and a mean, so that lengths stay comparable
+                weights[view] = self.touched[voter].own[view] / sqrtf(self.total[view])
+            per_share = 1 / (self.totals[item, AFTER] + self.totals[item, BEFORE] / 3 + 2)
+            per_recent_share = 1 / (self.totals[item, LATELY] + 1)
+            for entry in range(self.offsets[item], self.offsets[item + 1]):
+                after, before = widened(self.values[entry, AFTER]), widened(self.values[entry, BEFORE])
+                votes[SHARE] = (after + before / 3) * per_share
+                votes[RECENT_SHARE] = widened(self.values[entry, LATELY]) * per_recent_share
+                votes[SEEN_AFTER], votes[SEEN_BEFORE] = after / (after + 1), before / (before + 1)
+                votes[DIRECT_WEIGHT] = widened(self.values[entry, DIRECT])
+                partner = self.touch(self.partners[entry])
+                for view in range(N_VIEWS):
+                    for kind in range(N_VOTES):
+                        partner.votes[view][kind] += weights[view] * votes[kind]
+
+    cdef inline bint passes(self, Touched* one) noexcept nogil:
+        if not self.allowed[one.item] or (self.exclude_seen and one < self.touched + self.n_own):
+            return False
+        return self.filter_offsets is None or agree(
+            &self.filter_codes[0], &self.filter_offsets[self.touched[0].item], &self.filter_offsets[one.item],
+            &self.filter_roles[0], self.n_same,
+        )
+
+    cdef inline void propose(self, Touched* one, int32_t rank) noexcept nogil:
+        if one.rank:
+            one.rank = min(one.rank, rank)
+        elif self.passes(one):
+            one.rank, self.candidates[self.n_candidates] = rank, one
+            self.n_candidates += 1
+
+    cdef void choose(self, const int32_t* nearest, size n_nearest) noexcept nogil:
+        """Take the best-voted partners, the history itself, the nearest by vectors, and what is trending."""
+        cdef size at, view
+        cdef float merit
+        cdef Best best = Best(self.heap, self.n_proposed, NULL, 0)
+        self.count_votes()
+        memset(self.heap, 0, self.n_proposed * sizeof(uint64_t))
+        self.heap[self.n_proposed], self.n_candidates = <uint64_t>-1, 0
+        for at in range(self.n_own, self.n_touched):
+            merit = 0
+            for view in range(FADED, N_VIEWS):
+                merit += self.touched[at].votes[view][SHARE] + self.touched[at].votes[view][RECENT_SHARE]
+            if merit >= score_of(self.heap[0]) and self.passes(self.touched + at):
+                offer(&best, merit, at)
+        for at in range(self.n_proposed - 1, -1, -1):  # the worst is on top
+            if self.heap[0]:
+                self.propose(self.touched + row_of(self.heap[0]), at + 1)
+            replace_worst(self.heap, at, self.heap[at])
+        for at in range(min(self.n_own, self.most_own)):
+            self.propose(self.touched + at, at + 1)
+        for at in range(n_nearest):
+            if nearest[at] >= 0:
+                self.propose(self.touch(nearest[at]), at + 1)
+        for at in range(self.trending.shape[0]):
+            self.propose(self.touch(self.trending[at]), 3 * (at + 1))

@@ -1,0 +1,163 @@
+"""Fit the ranker's networks on cases that neither the vectors nor the counts have seen.
+
+A first run holds out the newest events, and describes them by a small pilot model of the others. An update
+needs no pilot: the served model has not seen the new log.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from eges_c._util.arrays import Floats, Mask, Offsets
+from eges_c._util.ragged import Ragged
+from eges_c.counts.events import Events, TimedLog, bounds, changes
+from eges_c.counts.trends import Clock
+from eges_c.data.catalogue import Catalogue
+from eges_c.data.corpus import Corpus, Sequences
+from eges_c.data.provenance import Provenance
+from eges_c.errors import NothingToLearnError
+from eges_c.ranking.histories import Histories
+from eges_c.ranking.network import Network
+from eges_c.ranking.ranker import NEXT, USER, Ranker
+from eges_c.ranking.snapshot import Snapshot
+from eges_c.settings import Settings
+from eges_c.training.training_set import TrainingSet
+from eges_c.tuning import Reranking
+
+HISTORY = 200  # the most events before a case's target
+
+
+class Lesson(NamedTuple):
+    """Each history should lead to each of its targets."""
+
+    histories: Histories
+    targets: Ragged
+    importance: Floats
+
+
+def first_ranker(corpus: Corpus, catalogue: Catalogue, settings: Settings, workers: int) -> Ranker | None:
+    """Walks have no order in time and repeat their edges, so they give neither trends nor fair cases."""
+    learns = settings.ranking == "learned"
+    if not isinstance(corpus, Sequences) or not (learns or corpus.times is not None):
+        return None
+    tuning, log = Reranking(), TimedLog.first(corpus, catalogue.items)
+    clock = Clock.of(log, tuning)
+    ranker = Ranker.empty(catalogue.items, clock, tuning, learns)
+    if learns:
+        with suppress(NothingToLearnError):
+            ranker = _fitted_by_pilot(ranker, log, catalogue, settings, workers)
+    return ranker.with_log(log, workers)
+
+
+def later_ranker(old: Snapshot, corpus: Corpus, catalogue: Catalogue, workers: int) -> Ranker | None:
+    """Test the served model on a new log, refit on what it got wrong, and then count that log in."""
+    ranker = old.ranker
+    if ranker is None or not isinstance(corpus, Sequences) or not corpus.n_tokens:
+        return ranker
+    clock, seed = ranker.trends.clock, old.weights.settings.seed
+    if ranker.partners:
+        events = clock.read(corpus, old.items).miniature(ranker.tuning.most_events)
+        lesson = _next_lesson(events, np.ones(len(events), np.bool_), old.warm, ranker.tuning, seed)
+        ranker = _taught(ranker, old, NEXT, lesson, workers)
+    return ranker.aligned(catalogue.items).with_log(clock.read(corpus, catalogue.items), workers)
+
+
+def _fitted_by_pilot(
+    ranker: Ranker, log: TimedLog, catalogue: Catalogue, settings: Settings, workers: int
+) -> Ranker:
+    tuning, clock = ranker.tuning, ranker.trends.clock
+    events = log.miniature(tuning.most_events)
+    cut = float(np.quantile(events.times, 1 - tuning.held_share, method="higher"))
+    if np.count_nonzero(events.times >= cut) < tuning.least_cases or cut == events.times.min():
+        raise NothingToLearnError("the log is too small to hold events out")
+    if len(events) < log.corpus.n_tokens / 2:
+        settings = replace(settings, epochs=None)  # those of the whole log would be too few for a part
+    side = catalogue.side.select(catalogue.items.take(np.unique(events.items)))
+    past = events.take(events.times < cut).as_sequences(catalogue.items, log.corpus.users)
+    pilot = _pilot(past, Catalogue.of(past, side), replace(clock, now=cut), settings, tuning, workers)
+    events = replace(events, items=pilot.items.rows(catalogue.items)[events.items])
+    events = events.take(events.items >= 0)
+    ranker = _taught(
+        ranker,
+        pilot,
+        NEXT,
+        _next_lesson(events, events.times >= cut, pilot.warm, tuning, settings.seed),
+        workers,
+    )
+    if log.real or log.by_sessions:
+        lesson = _user_lesson(events.by_user(), cut, pilot.warm, clock, tuning, settings.seed)
+        ranker = _taught(ranker, pilot, USER, lesson, workers)
+    return ranker
+
+
+def _pilot(
+    past: Sequences, catalogue: Catalogue, clock: Clock, settings: Settings, tuning: Reranking, workers: int
+) -> Snapshot:
+    """Train a model as the real one will be trained, but more briefly."""
+    epochs = settings.n_epochs(past.n_tokens, len(catalogue))
+    negative = min(settings.n_negatives(past.n_tokens), tuning.pilot_negative)
+    settings = replace(settings, epochs=max(round(tuning.pilot_epochs * epochs), 1), negative=negative)
+    trainer = TrainingSet(past, catalogue, settings).start(workers)
+    trainer.run(range(trainer.n_steps))
+    counted = Ranker.empty(catalogue.items, clock, tuning, True).with_log(
+        TimedLog(past, catalogue.items, True), workers
+    )
+    return Snapshot.build(trainer.weights, catalogue, Provenance(), counted, (), workers)
+
+
+def _taught(ranker: Ranker, model: Snapshot, task: str, lesson: Lesson, workers: int) -> Ranker:
+    """Fit one network on a lesson as `model` describes it.
+
+    Only warm items are candidates. A cold one may be in the catalogue only because a later event has it,
+    and would then look like a sure hit.
+    """
+    tuning, seed = ranker.tuning, model.weights.settings.seed
+    if len(lesson.importance) < tuning.least_cases or model.ranker is None or model.reranker is None:
+        return ranker
+    examples = model.reranker.examples(*lesson, np.flatnonzero(model.warm).astype(np.int32), workers)
+    if len(examples.usable) < tuning.least_cases:
+        return ranker
+    if network := ranker.networks.get(task):
+        network = network.fitted(examples, tuning.refit_rate, tuning, seed, workers)
+    else:
+        network = Network.blank(examples, tuning, seed).fitted(examples, tuning.rate, tuning, seed, workers)
+    totals = ranker.fitted_totals or tuple(model.ranker.trends.totals().tolist())
+    return replace(ranker, networks=ranker.networks | {task: network}, fitted_totals=totals)
+
+
+def _next_lesson(events: Events, held: Mask, warm: Mask, tuning: Reranking, seed: int) -> Lesson:
+    """Make cases of held-out events, each after the earlier events of its timeline."""
+    rng, firsts = np.random.default_rng(seed), changes(events.timelines)
+    timelines = firsts.cumsum() - 1
+    stops = np.flatnonzero(held & warm[events.items] & ~firsts)
+    stops = stops[_thinned(timelines[stops], tuning, rng)]
+    starts = np.maximum(np.flatnonzero(firsts)[timelines[stops]], stops - HISTORY)
+    again = rng.permutation(stops[stops - starts > 1])[: round(tuning.one_item_share * len(stops))]
+    starts, stops = np.append(starts, again - 1), np.append(stops, again)
+    histories = Histories.in_order(Ragged.slices(events.items, starts, stops))
+    return Lesson(histories, Ragged.singles(events.items[stops]), events.weights[stops])
+
+
+def _user_lesson(
+    events: Events, cut: float, warm: Mask, clock: Clock, tuning: Reranking, seed: int
+) -> Lesson:
+    """Make cases of the distinct items that each user has from `cut` on, after all that came before."""
+    past, later = events.take(events.times < cut), events.take((events.times >= cut) & warm[events.items])
+    later = later.take(np.isin(later.users, past.users))
+    distinct = np.unique(later.users.astype(np.int64) << 32 | later.items, return_index=True)[1]
+    later = later.take(
+        np.sort(distinct[_thinned(later.users[distinct], tuning, np.random.default_rng(seed))])
+    )
+    histories = Histories.of_users(
+        past.take(np.isin(past.users, later.users)), clock.real, cut, clock, tuning
+    )
+    return Lesson(histories, Ragged(bounds(later.users), later.items), later.weights)
+
+
+def _thinned(owners: NDArray[Any], tuning: Reranking, rng: np.random.Generator) -> Offsets:
+    """Choose among possible cases, so that no one history decides the fit, and its time is bounded."""
+    chosen = np.flatnonzero(rng.random(len(owners)) * np.bincount(owners)[owners] < tuning.cases_a_history)
+    return np.sort(rng.permutation(chosen)[: tuning.most_cases])
