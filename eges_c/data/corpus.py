@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from eges_c._native.tokens import mark_paired, shuffle_sets, tally
 from eges_c._util.arrays import Doubles, Floats, Mask, Offsets, Rows, pieces, spans
 from eges_c._util.lazy import lazy
-from eges_c._util.ragged import are_offsets, runs
+from eges_c._util.ragged import Ragged, are_offsets, runs
 from eges_c.data.vocabulary import Key, Vocabulary
 
 BLOCK = 1 << 22  # elements handled between chances for Ctrl-C
@@ -175,6 +175,19 @@ class Sequences(Corpus):
         if self.weights is None:
             return np.ones(len(self.tokens[events]), np.float32)
         return np.asarray(np.clip(self.weights[events] / self._mean_weight, LIGHTEST, HEAVIEST), np.float32)
+
+    def keep(self, events: Mask) -> "Sequences":
+        """Return the marked events with all their columns. A sequence that loses every event is dropped."""
+        offsets, tokens = Ragged(self.offsets, self.tokens).keep(events)
+        return Sequences(
+            self.vocabulary,
+            tokens,
+            np.unique(offsets),
+            times=None if self.times is None else self.times[events],
+            unordered=self.unordered,
+            weights=None if self.weights is None else self.weights[events],
+            users=self.users and self.users._replace(rows=self.users.rows[np.diff(offsets) > 0]),
+        )
 
     def paired(self, keep: Mask) -> Mask:
         paired = np.zeros(len(self.vocabulary), np.bool_)

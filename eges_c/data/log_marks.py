@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eges_c._util.arrays import Offsets, Rows, spans
-from eges_c._util.ragged import Ragged, runs
+from eges_c._util.ragged import runs
 from eges_c.data.corpus import Corpus, Sequences
 from eges_c.data.vocabulary import Vocabulary
 
@@ -46,18 +46,7 @@ def unabsorbed(corpus: Corpus, marks: Offsets, absorbed: Offsets) -> Corpus:
         return Sequences(corpus.vocabulary, np.empty(0, np.int32), np.zeros(1, np.int64))
     if not known.any() or not isinstance(corpus, Sequences) or corpus.times is None:
         return corpus
-    new = np.isin(corpus.times // HOUR, _hourly(corpus, corpus.times)[0][~known])
-    offsets, tokens = Ragged(corpus.offsets, corpus.tokens).keep(new)
-    users = corpus.users and corpus.users._replace(rows=corpus.users.rows[np.diff(offsets) > 0])
-    return Sequences(
-        corpus.vocabulary,
-        tokens,
-        np.unique(offsets),
-        times=corpus.times[new],
-        unordered=corpus.unordered,
-        weights=None if corpus.weights is None else corpus.weights[new],
-        users=users,
-    )
+    return corpus.keep(np.isin(corpus.times // HOUR, _hourly(corpus, corpus.times)[0][~known]))
 
 
 def _hourly(corpus: Sequences, times: Offsets) -> tuple[Offsets, Offsets]:
