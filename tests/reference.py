@@ -87,13 +87,16 @@ class Twin:
                 if self.weights.attends and own is not None:
                     yield own, self.width + 1 + field, a * (self.table[row, : self.width] - H) @ E
 
-    def tile(self, items, sequence, centres, reach, negatives, random):
+    def tile(self, items, sequence, strengths, centres, reach, negatives, random):
         """Return a tile's bags and pairs."""
         config, first_context = self.config, self.weights.first_context
 
         def window(i):
             near = range(max(i - reach, 0), min(i + reach + 1, len(items)))
             return [j for j in near if j != i and sequence[j] == sequence[i]]
+
+        def pair_weight(i, j):
+            return float(config.by_distance[abs(i - j)] * strengths[i] * strengths[j])
 
         def target(item):
             return self.item_bag(item, random) if self.cosine else (None, [(first_context + item, -1, 1)])
@@ -111,11 +114,13 @@ class Twin:
             v = slot[i] if self.cosine else len(bags)
             bags += [] if self.cosine else [source(i)]
             if not self.cosine and not self.cbow:
-                self.damping = min(self.damping, config.shape.most_pairs / len(window(i)))
+                self.damping = min(
+                    self.damping, config.shape.most_pairs / sum(pair_weight(i, j) for j in window(i))
+                )
             for j in [i] if self.cbow else window(i):
                 if self.cosine and items[i] == items[j]:
                     continue
-                weight = 1 if self.cbow else float(config.by_distance[abs(i - j)])
+                weight = 1 if self.cbow else pair_weight(i, j)
                 self.mass += weight
                 if j > i or not self.cosine:  # the earlier end of a cosine stands for both
                     pairs.append((v, slot[j], 1, weight * (1 + self.cosine)))
@@ -139,6 +144,7 @@ class Twin:
             ]
             kept += known if len(known) > 1 else []
         items, sequence, origins = zip(*kept, strict=True) if kept else ((), (), ())
+        strengths = [1 if chunk.strengths is None else chunk.strengths[at] for at in origins]
         centres = [i for i, at in enumerate(origins) if chunk.first <= at < chunk.last]
         tiles = [
             centres[at : at + config.shape.centres] for at in range(0, len(centres), config.shape.centres)
@@ -157,7 +163,7 @@ class Twin:
             for tile in range(len(tiles))
         ]
         for at, plan in enumerate(zip(tiles, reaches, pools, strict=True)):
-            yield at / len(tiles), *self.tile(items, sequence, *plan, random)
+            yield at / len(tiles), *self.tile(items, sequence, strengths, *plan, random)
 
     def train(self, chunk, start_rate, end_rate, seed, first_draw):
         total = 0.0

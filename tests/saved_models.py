@@ -9,8 +9,9 @@ from pathlib import Path
 
 import numpy as np
 import planted
+import pyarrow as pa
 
-from eges_c import EGES, ItemGraph, KeyedVectors, Word2Vec
+from eges_c import EGES, ItemGraph, KeyedVectors, Word2Vec, read_events
 
 SESSIONS = planted.sessions(20, 4, 300)
 NEXT_DAY = [*planted.sessions(24, 4, 100, seed=1), ["alone"]]
@@ -19,6 +20,27 @@ SIDE = {
     item: fields | {"price": 1.5 * item + 0.25} for item, fields in planted.side_info(range(28), 4).items()
 }
 NEWCOMER = {"group": "g1", "tags": ["t1"], "price": 12.5}
+START, DAY = np.datetime64("2024-01-01T00:00:00"), 86400
+
+
+def orders(n_users=300, n_items=200, groups=10, days=range(60), seed=0):
+    """Return a log of baskets. User u keeps to group u % groups, and mostly buys `usual(u)` there."""
+    rng, rows = np.random.default_rng(seed), []
+    for user in range(n_users):
+        for day in rng.choice(days, min(8, len(days)), replace=False):
+            others = rng.integers(n_items // groups, size=3) * groups + user % groups
+            items = {*rng.choice(usual(user, n_items, groups), 2, replace=False).tolist(), *others.tolist()}
+            time = (START + day * DAY + rng.integers(DAY // 2)).item()
+            rows += [
+                {"user": f"shopper-{user}", "item": item, "time": time, "quantity": int(rng.integers(1, 4))}
+                for item in sorted(items)
+            ]
+    return pa.Table.from_pylist(rows)
+
+
+def usual(user, n_items=200, groups=10):
+    ranks = np.random.default_rng(user).choice(n_items // groups, 3, replace=False)
+    return (ranks * groups + user % groups).tolist()
 
 
 def models():
@@ -36,6 +58,7 @@ def models():
         "dot": eges(objective="dot"),
         "mean": eges(aggregation="mean"),
         "walks": eges(ItemGraph.from_sessions(SESSIONS).walks(5, 8)),
+        "timed": eges(read_events(orders(100, 24, 4), weight="quantity")),
         "updated": updated,
         "word2vec": words,
         "keyed-vectors": vectors,
@@ -58,6 +81,8 @@ def answers(model):
             "count": int(model.wv.get_vecattr(1, "count")),
         }
     found = {"loaded": _answers(model)}
+    if model.provenance.log and model.provenance.log.form == "log":
+        found["users"] = model.recommend_users(orders(2, 24, 4), 3, exclude_seen=False)
     model.add_items({"new": NEWCOMER})
     return found | {"added": _answers(model) | {"new": model.recommend("new", 3)}}
 

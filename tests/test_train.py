@@ -125,6 +125,16 @@ def test_a_cut_sequence_trains_only_between_its_margins(objective):
     assert_matches_twin(trainer, VARIANTS[-1], chunk)
 
 
+@pytest.mark.parametrize("variant", VARIANTS)
+@pytest.mark.parametrize("sample", [0, 0.02])
+@pytest.mark.parametrize("objective", OBJECTIVES)
+def test_a_pair_weighs_the_product_of_its_strengths(objective, sample, variant):
+    trainer = small_trainer(objective=objective, sample=sample)
+    chunk = trainer.corpus.chunk(0, 10_000, 0, 0)
+    strengths = np.random.default_rng(0).choice(np.float32([0.001, 0.5, 1, 2, 10]), len(chunk.tokens))
+    assert_matches_twin(trainer, variant, chunk._replace(strengths=strengths), rate=0.001)
+
+
 @pytest.mark.parametrize("objective", OBJECTIVES)
 def test_private_copies_give_their_changes_back(objective):
     trainer = small_trainer(lengths=[150], objective=objective)

@@ -10,9 +10,10 @@ import tempfile
 
 import numpy as np
 import pytest
+from saved_models import orders
 from simulation import simulated
 
-from eges_c import EGES, DivergenceError, ItemGraph, distributed
+from eges_c import EGES, DivergenceError, ItemGraph, distributed, read_events
 from eges_c.distributed import ClusterError, actors
 from eges_c.distributed.cluster import loopback_only
 
@@ -121,6 +122,17 @@ def test_a_local_cluster_keeps_to_this_machine_and_stops(untrained, assert_same,
     assert os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") == environment.get(
         "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
     )
+
+
+def test_whole_events_and_the_ranker_reach_the_workers(untrained, assert_same, tmp_path):
+    log = read_events(orders(80), weight="quantity")
+    model = distributed.train(untrained(log), 2, **ONE_THREAD)
+    expected = untrained(log).train(backend=simulated(2))
+    assert_same(model, expected)
+    assert model._snapshot.ranker.networks and model.recommend_users(log) == expected.recommend_users(log)
+    distributed.export_neighbors(model, tmp_path / "shared.csv", num_workers=2, same="shelf", **ONE_THREAD)
+    model.export_neighbors(tmp_path / "alone.csv", same="shelf")
+    assert (tmp_path / "shared.csv").read_text() == (tmp_path / "alone.csv").read_text()
 
 
 DRIVER = """

@@ -1,13 +1,16 @@
+import pickle
 from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from saved_models import orders
 from simulation import Simulation, simulated
 
+from eges_c import read_events
 from eges_c.distributed import rounds
 from eges_c.distributed.pool import QUEUED, WorkerLost, ordered_map
-from eges_c.distributed.replica import Replica
+from eges_c.distributed.replica import Replica, portable
 
 
 class Mortal(Simulation):
@@ -47,6 +50,19 @@ def test_one_worker_trains_as_one_machine_does(untrained, objective):
         model._snapshot.weights.table, alone._snapshot.weights.table, rtol=1e-3, atol=1e-3
     )
     assert model.losses == pytest.approx(alone.losses, rel=1e-4)
+
+
+def test_a_worker_trains_on_sets_and_weights_and_gets_no_user(untrained):
+    def replica(trainer, threads):
+        light = portable(trainer)
+        assert b"shopper" not in pickle.dumps(light)
+        return Replica(light, threads)
+
+    log = read_events(orders(80), weight="quantity")
+    alone = untrained(log, vector_size=16).train()
+    model = untrained(log, vector_size=16).train(backend=simulated(1, replica=replica))
+    np.testing.assert_allclose(model.wv.vectors, alone.wv.vectors, rtol=1e-3, atol=1e-3)
+    assert dict(model.recommend([1, 11])) == pytest.approx(dict(alone.recommend([1, 11])), abs=0.01)
 
 
 @pytest.mark.parametrize("objective", ["cosine", "dot"])
