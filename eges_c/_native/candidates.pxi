@@ -152,7 +152,9 @@ cdef class Shortlist:
             if self.heap[0]:
                 self.propose(self.touched + row_of(self.heap[0]), at + 1)
             replace_worst(self.heap, at, self.heap[at])
-        for at in range(min(self.n_own, self.most_own)):
+        for at in range(self.n_own):
+            if at >= self.most_own and self.n_candidates >= n_nearest:  # older ones only fill a short list
+                break
             self.propose(self.touched + at, at + 1)
         for at in range(n_nearest):
             if nearest[at] >= 0:
