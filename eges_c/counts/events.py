@@ -16,6 +16,7 @@ BLOCK = 1 << 21  # events
 SAMPLE = 1 << 17  # events that quantiles and shares are taken from
 VISIT_REPEATS = 0.05  # the share of events
 PRESENT = 0.999  # the share of a log's events before its present: a few stray dates must not move that
+YEAR = 365 * 86400
 
 
 @dataclass(frozen=True)
@@ -113,6 +114,11 @@ class TimedLog:
         )
         sessions = self.corpus.offsets.searchsorted(places, "right") - 1
         return list(map(float, np.quantile(self._times(places, sessions), list(shares), method="higher")))
+
+    def present(self) -> float:
+        """Return the time of the newest events, less any that are far beyond the bulk of the log."""
+        early, *late = self.quantiles([0.1, *np.linspace(0.9, PRESENT, 100)])
+        return max(time for time in late if time - late[0] <= max(late[0] - early, YEAR))
 
     def blocks(self, size: int = 0) -> Iterator[Events]:
         """Yield whole owners, about `size` events at a time, or BLOCK if that is more."""

@@ -26,7 +26,7 @@ class Clock:
     def of(cls, log: TimedLog, tuning: Reranking) -> "Clock":
         """Half-lives suit the part of a long log that the ranker is fitted on."""
         shares = np.multiply(tuning.half_life_shares, log.time_share(tuning.most_events))
-        first, now, *marks = log.quantiles([1 - PRESENT, PRESENT, *(1 - shares)])
+        now, (first, *marks) = log.present(), log.quantiles([1 - PRESENT, *(1 - shares)])
         span = max(now - first, 1)
         # In a log of dates, the newest events may all be from one day.
         half_lives = np.maximum(now - np.array(marks), span * shares / 10)
@@ -37,7 +37,7 @@ class Clock:
         return TimedLog(corpus, items, self.real, self.now, self.tick)
 
     def after(self, log: TimedLog) -> "Clock":
-        return replace(self, now=max(self.now, *log.quantiles([PRESENT])))
+        return replace(self, now=max(self.now, log.present()))
 
     def freshness(self, times: Doubles | float, half_life: float) -> Floats:
         return np.asarray(np.exp2(np.clip((times - self.now) / half_life, -60, 0)), np.float32)
