@@ -27,7 +27,7 @@ cdef enum:
     STRIP = 64  # candidates scored together
     PRODUCTS = N_FEATURES + 4  # `dots` writes past a row's end
 
-FEATURES = N_FEATURES
+FEATURES, PADDING = N_FEATURES, PAD
 
 
 @cython.final

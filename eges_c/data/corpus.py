@@ -1,5 +1,6 @@
 """Sequences of ids, as the trainer sees them: chunks of rows."""
 
+import copy
 import hashlib
 import math
 from abc import ABC, abstractmethod
@@ -167,14 +168,20 @@ class Sequences(Corpus):
         return self.traffic
 
     @lazy
-    def _mean_weight(self) -> float:
+    def mean_weight(self) -> float:
         return 1 if self.weights is None else float(self.weights.mean(dtype=float)) or 1
+
+    def with_mean_weight(self, mean: float) -> "Sequences":
+        """Return these sequences with `relative_weights` taken against another log's mean."""
+        other = copy.copy(self)
+        vars(other)["mean_weight"] = mean
+        return other
 
     def relative_weights(self, events: slice | Offsets) -> Floats:
         """Return these events' weights as multiples of the mean, so that their unit does not matter."""
         if self.weights is None:
             return np.ones(len(self.tokens[events]), np.float32)
-        return np.asarray(np.clip(self.weights[events] / self._mean_weight, LIGHTEST, HEAVIEST), np.float32)
+        return np.asarray(np.clip(self.weights[events] / self.mean_weight, LIGHTEST, HEAVIEST), np.float32)
 
     def keep(self, events: Mask) -> "Sequences":
         """Return the marked events with all their columns. A sequence that loses every event is dropped."""

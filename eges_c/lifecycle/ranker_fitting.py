@@ -46,6 +46,8 @@ def first_ranker(corpus: Corpus, catalogue: Catalogue, settings: Settings, worke
     tuning, log = Reranking(), TimedLog.first(corpus, catalogue.items)
     clock = Clock.of(log, tuning)
     ranker = Ranker.empty(catalogue.items, clock, tuning, learns)
+    if corpus.weights is not None:
+        ranker = replace(ranker, mean_weight=corpus.mean_weight)
     if learns:
         with suppress(NothingToLearnError):
             ranker = _fitted_by_pilot(ranker, log, catalogue, settings, workers)

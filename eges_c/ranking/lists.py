@@ -1,14 +1,14 @@
 """From histories to lists of ids, by the best way that a model has."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 import numpy as np
 
 from eges_c._util.arrays import Floats, Rows, spans
 from eges_c._util.ragged import Ragged
-from eges_c.counts.events import PRESENT, TimedLog, bounds, changes
+from eges_c.counts.events import TimedLog, bounds, changes
 from eges_c.data.corpus import Owners, Sequences
 from eges_c.data.vocabulary import Key, Keys, Ranking, as_keys
 from eges_c.ranking.histories import Histories
@@ -48,10 +48,14 @@ class Lister:
         }
 
     def _for_active_users(self, corpus: Sequences) -> Iterator[tuple[int, Ranking]]:
-        log, reranker = TimedLog.first(corpus, self.snapshot.items), self.snapshot.reranker_for(USER)
-        [present] = log.quantiles([PRESENT])
+        reranker = self.snapshot.reranker_for(USER)
+        if reranker and reranker.mean_weight:  # so that no user's list depends on who else is in the log
+            corpus = corpus.with_mean_weight(reranker.mean_weight)
+        log = TimedLog.first(corpus, self.snapshot.items)
+        present = log.present()
         for block in log.blocks():
-            events = block.by_user()
+            # Guessed times may interleave a user's sessions, which the log has in their order.
+            events = (block if log.real else replace(block, times=np.zeros(len(block)))).by_user()
             users = events.users[changes(events.users)]
             if reranker:
                 clock = reranker.clock

@@ -1,8 +1,10 @@
 """What a model has learned about ranking, beside its vectors."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
+from eges_c._native import builds
+from eges_c._util.checks import whole_number
 from eges_c._util.storage import Arrays, nested, section, whole_record
 from eges_c.counts.events import TimedLog
 from eges_c.counts.partners import PartnerTable
@@ -24,6 +26,7 @@ class Ranker:
     partners: PartnerTable | None
     networks: dict[str, Network] = field(default_factory=dict)  # a task with too few cases has none
     fitted_totals: tuple[float, ...] = ()  # the sums of the trends that the networks were first fitted with
+    mean_weight: float | None = None  # of the first log's events, if they had weights
 
     @classmethod
     def empty(cls, items: Vocabulary, clock: Clock, tuning: Reranking, counts_partners: bool) -> "Ranker":
@@ -52,13 +55,29 @@ class Ranker:
         )
         for task, network in self.networks.items():
             arrays |= nested(task, network.to_arrays())
-        return {"tuning": asdict(self.tuning), "clock": clock, "fitted_totals": self.fitted_totals}, arrays
+        scales = {"fitted_totals": self.fitted_totals, "mean_weight": self.mean_weight}
+        return {"tuning": asdict(self.tuning), "clock": clock} | scales, arrays
 
     @classmethod
     def from_arrays(cls, meta: dict[str, Any], arrays: Arrays, items: Vocabulary) -> "Ranker":
-        tuning, partners = whole_record(Reranking, meta["tuning"]), section("partners", arrays)
+        tuning, partners = _checked_tuning(meta["tuning"]), section("partners", arrays)
         trends = Trends.from_arrays(meta["clock"], section("trends", arrays), len(items))
         table = PartnerTable.from_arrays(partners, len(items)) if partners else None
         stored = {task: section(task, arrays) for task in (NEXT, USER)}
         networks = {task: Network.from_arrays(parts, tuning) for task, parts in stored.items() if parts}
-        return cls(items, tuning, trends, table, networks, tuple(meta["fitted_totals"]))
+        return cls(items, tuning, trends, table, networks, tuple(meta["fitted_totals"]), meta["mean_weight"])
+
+
+def _checked_tuning(stored: dict[str, Any]) -> Reranking:
+    """The native loops trust these sizes."""
+    tuning = whole_record(Reranking, stored)
+    for constant in fields(tuning):
+        value = getattr(tuning, constant.name)
+        if constant.type is int:
+            whole_number(constant.name, value, 0)
+        elif isinstance(constant.default, tuple) and len(value) != len(constant.default):
+            raise ValueError(f"{constant.name} must have {len(constant.default)} numbers")
+    padding = builds.load("eges_c._native.reranking").PADDING
+    if not tuning.sampled or tuning.sampled % padding:
+        raise ValueError(f"sampled must be a multiple of {padding}")
+    return tuning

@@ -33,7 +33,7 @@ class Reranker:
             partners,
             scorer,
         )
-        self.clock = ranker.trends.clock
+        self.clock, self.mean_weight = ranker.trends.clock, ranker.mean_weight
         n_served, self.popularity = len(scorer.vectors), ranker.trends.counts
         self.served = np.arange(len(side)) < n_served
         # Popularity enters at the scale that the networks were fitted on, however the log has grown since.
