@@ -121,7 +121,7 @@ class Reranking:
     most_cases: int = 24_000
     least_cases: int = 100
     cases_a_history: int = 30
-    one_item_share: float = 0.2  # of the cases are repeated with only their last item, as the export asks
+    one_item_cases: int = 6000  # are repeated with only their last item, which is what the export asks
     sampled: int = 48  # candidates of a case
     members: int = 2  # networks, which are averaged
     hidden: int = 24  # units of each
@@ -130,6 +130,4 @@ class Reranking:
     rate: float = 0.02
     refit_rate: float = 0.004
     decay: float = 0.05
-    decay_cases: float = (
-        500  # with so many cases, the weights decay by 1 more: few cases stay near the formula
-    )
+    decay_cases: float = 500  # over the number of cases, adds to `decay`: few stay near the formula

@@ -137,7 +137,7 @@ def _next_lesson(events: Events, held: Mask, warm: Mask, tuning: Reranking, seed
     stops = np.flatnonzero(held & warm[events.items] & ~firsts)
     stops = stops[_thinned(timelines[stops], tuning, rng)]
     starts = np.maximum(np.flatnonzero(firsts)[timelines[stops]], stops - HISTORY)
-    again = rng.permutation(stops[stops - starts > 1])[: round(tuning.one_item_share * len(stops))]
+    again = rng.permutation(stops[stops - starts > 1])[: tuning.one_item_cases]
     starts, stops = np.append(starts, again - 1), np.append(stops, again)
     histories = Histories.in_order(Ragged.slices(events.items, starts, stops))
     return Lesson(histories, Ragged.singles(events.items[stops]), events.weights[stops])
