@@ -10,5 +10,5 @@ MOST_EVALUATED_TOPN = 10_000  # every case holds a list of this length for every
 CHECKPOINT_SECONDS = 600
 NUM_WALKS, WALK_LENGTH, WALK_BIAS = 20, 10, 1
 GAP, ENCODING, SEPARATOR, BINS = "auto", "utf-8", "|", 10
-SPLIT, TEST_SHARE = "auto", 0.1
+TASK, SPLIT, TEST_SHARE = "next", "auto", 0.1
 RAY_TIMEOUT = 30

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from eges_c import defaults
-from eges_c._util.checks import real_number, whole_number, worker_count
+from eges_c._util.checks import one_of, real_number, whole_number, worker_count
 from eges_c.data.corpus import Corpus
 from eges_c.data.files import form_of, is_path, is_table
 from eges_c.data.sentences import as_corpus
 from eges_c.data.side_info import SideInfo
 from eges_c.evaluation.comparison import Comparison
-from eges_c.evaluation.holdout import Holdout
+from eges_c.evaluation.holdout import Holdout, UserHoldout
 from eges_c.evaluation.links import Links
 from eges_c.evaluation.result import Evaluation
 from eges_c.evaluation.split import Split, Splitter
@@ -30,6 +30,7 @@ def evaluate(
     sessions: Any,
     side_info: Any = None,
     *,
+    task: str = defaults.TASK,
     topn: int = defaults.TOPN,
     split: str = defaults.SPLIT,
     test_share: float = defaults.TEST_SHARE,
@@ -43,8 +44,10 @@ def evaluate(
     """Train on part of a log, and predict the rest beside baselines that only count.
 
     Args:
-        sessions: Any form of sentences, or a table or path for `read_events`. A .txt file holds sequences.
+        sessions: Any form of sentences, or a log's table or path. A file whose name and first lines show
+            no table holds a sequence on each line.
         side_info: As for `EGES`.
+        task: "next" tests `recommend` on each next event, and "user" `recommend_users` on all later ones.
         topn: The length of each list.
         split: "time" holds out the latest events, and "last" each session's last. "auto" prefers "time".
         test_share: The share of events that a split by time holds out.
@@ -55,6 +58,7 @@ def evaluate(
         seed: For the choice of cases, and for the model.
         settings: Passed to `EGES`.
     """
+    for_users = one_of("task", task, ("next", "user")) == "user"
     topn = whole_number("topn", topn, 1, defaults.MOST_EVALUATED_TOPN)
     rng = np.random.default_rng(whole_number("seed", seed, 0))
     if not 0 < real_number("test_share", test_share, 0) < 1:
@@ -63,11 +67,15 @@ def evaluate(
         raise TypeError(f"walks is True, False or a dict such as {{'walk_length': 10}}, not {walks!r}")
     workers, side, corpus = worker_count(settings.get("workers")), as_side_info(side_info), _corpus(sessions)
     kind, models = _models(side, settings.pop("aggregation", Settings.aggregation), compare)
-    parts = Splitter(test_share, _case_limit(max_cases, corpus, side), exclude_seen, rng).split(corpus, split)
-    _require_cases(parts, exclude_seen)
+    splitter = Splitter(test_share, _case_limit(max_cases, corpus, side), exclude_seen, rng)
+    parts = splitter.split_users(corpus, split) if for_users else splitter.split(corpus, split)
+    _require_cases(parts, exclude_seen, for_users)
     train = _training_corpus(parts.train, walks, seed)
-    holdout = Holdout(corpus.vocabulary, parts, side, topn, exclude_seen, workers)
-    comparison = Comparison(holdout, Links.draw(corpus, parts, rng), holdout.cold_candidates(rng), topn)
+    holdout = (UserHoldout if for_users else Holdout)(
+        corpus.vocabulary, parts, side, topn, exclude_seen, workers
+    )
+    links = None if for_users else Links.draw(corpus, parts, rng)
+    comparison = Comparison(holdout, links, holdout.cold_candidates(rng), topn)
     for name, (attributes, aggregation) in models.items():
         model = EGES(train, attributes, aggregation=aggregation, seed=seed, **settings).train()
         comparison.add(name, model, ranks_cold=attributes is not None)
@@ -83,12 +91,15 @@ def _case_limit(max_cases: int | None, corpus: Corpus, side: SideInfo) -> int:
     return whole_number("max_cases", max_cases, 1)
 
 
-def _require_cases(parts: Split, exclude_seen: bool) -> None:
+def _require_cases(parts: Split, exclude_seen: bool, for_users: bool) -> None:
     if not len(parts.cases):
         repeats = ", or each repeats one (exclude_seen=False tests those)" if exclude_seen else ""
+        among, remedy = (
+            ("of its user", "a longer log") if for_users else ("in its session", "more or longer sessions")
+        )
         raise ValueError(
-            f"there is nothing to predict: no held-out event follows another in its session{repeats}. "
-            f"Split {parts.description}; give more or longer sessions, or try another split"
+            f"there is nothing to predict: no held-out event follows an earlier one {among}{repeats}. "
+            f"Split {parts.description}; give {remedy}, or try another split"
         )
 
 

@@ -6,10 +6,19 @@ import pandas as pd
 import pytest
 
 import eges_c
-from eges_c import Evaluation, ItemGraph, evaluate, validation
+from eges_c import Evaluation, ItemGraph, evaluate, read_events, validation
 
 QUICK = {"vector_size": 16, "epochs": 4, "negative": 5, "sample": 0, "workers": 1}
 SIDE = {item: {"aisle": item % 10} for item in range(400)}
+BASELINES = [
+    "popularity",
+    "item-CF",
+    "transitions",
+    "log counts",
+    "recent transitions",
+    "session-kNN",
+    "EASE",
+]
 
 
 def planted(n_sessions=1200, n_items=200, seed=0):
@@ -22,6 +31,14 @@ def log_of(sessions):
     """One event a minute, so that the last tenth of the sessions is the last tenth of the time."""
     times = pd.Timestamp("2024-03-01") + pd.to_timedelta(np.arange(sessions.size), "min")
     return pd.DataFrame({"session": np.arange(sessions.size) // 5, "item": sessions.ravel(), "time": times})
+
+
+def orders(n_users=100):
+    """Baskets of five, one an hour. The users take turns, and each keeps to one aisle."""
+    baskets = np.arange(600).repeat(5)
+    shelves = np.random.default_rng(0).random((600, 20)).argsort()[:, :5].ravel()
+    users, times = baskets % n_users, pd.Timestamp("2024-03-01") + pd.to_timedelta(baskets, "h")
+    return pd.DataFrame({"user": users, "session": baskets, "item": shelves * 10 + users % 10, "time": times})
 
 
 @pytest.fixture
@@ -45,7 +62,7 @@ def compared():
 
 def test_planted_structure_is_found_by_every_method_but_popularity(compared):
     hit_rates = {method: row["hit_rate"].value for method, row in compared.scores["tail"].items()}
-    assert list(hit_rates) == ["BGE", "GES", "EGES", "popularity", "item-CF", "transitions"]
+    assert list(hit_rates) == ["BGE", "GES", "EGES", *BASELINES]
     assert hit_rates.pop("popularity") < 0.1
     assert min(hit_rates.values()) > 0.25
     assert compared.link_auc["EGES"].value > 0.75 > 0.6 > compared.link_auc["popularity"].value
@@ -65,7 +82,7 @@ def test_segments_part_the_cases(compared):
 
 def test_ratio_is_to_the_best_baseline(compared):
     hit_rates = {method: row["hit_rate"].value for method, row in compared.scores["all"].items()}
-    best = max(hit_rates[name] for name in ("popularity", "item-CF", "transitions"))
+    best = max(hit_rates[name] for name in BASELINES)
     assert hit_rates[compared.best_baseline] == best
     assert compared.ratio == pytest.approx(hit_rates["EGES"] / best)
 
@@ -161,12 +178,80 @@ def test_one_long_session_does_not_decide():
 def test_every_form_gives_the_same_result(tmp_path):
     sessions = planted(300)
     (tmp_path / "lines.txt").write_text("\n".join(" ".join(map(str, row)) for row in sessions))
-    log_of(sessions).to_csv(tmp_path / "log.csv", index=False)
+    log_of(sessions).drop(columns="time").to_csv(tmp_path / "log.csv", index=False)
     forms = sessions.tolist(), iter(sessions.tolist()), tmp_path / "lines.txt", str(tmp_path / "log.csv")
     expected = evaluate(sessions, SIDE, max_cases=100, **QUICK)
     assert expected.cases["all"] == 100
     for form in forms:
         assert evaluate(form, SIDE, max_cases=100, split="last", **QUICK) == expected
+
+
+def test_the_training_part_keeps_whole_events(trained):
+    log = orders().assign(amount=np.arange(3000) // 5 + 1)
+    evaluate(read_events(log, weight="amount"), **QUICK)
+    train, expected = trained[0][0], read_events(log[:2700], weight="amount")
+    assert list(train) == list(expected)
+    assert train.unordered
+    np.testing.assert_array_equal(train.times, expected.times)
+    np.testing.assert_array_equal(train.weights, expected.weights)
+    assert train.users.ids.keys(train.users.rows) == expected.users.ids.keys(expected.users.rows)
+
+
+@pytest.mark.parametrize("options", [{"split": "time"}, {"split": "last"}, {"task": "user"}])
+def test_the_order_of_a_baskets_rows_changes_nothing(options):
+    log = orders()
+    in_order = log.sort_values(["session", "item"])
+    assert evaluate(log, SIDE, **options, **QUICK) == evaluate(in_order, SIDE, **options, **QUICK)
+
+
+def test_any_item_of_a_basket_may_be_the_last(trained):
+    log = log_of(np.tile(np.arange(5), (500, 1))).assign(time=pd.Timestamp("2024-03-01"))
+    evaluate(log, **QUICK)
+    assert trained[0][0].counts == pytest.approx([400] * 5, abs=35)
+
+
+def test_items_that_shared_a_basket_are_no_new_link():
+    log = orders()
+    log["item"] = log.user % 10 * 5 + np.arange(3000) % 5  # each aisle is bought whole
+    log = log[(log.session < 10) | (log.session >= 590)]
+    assert evaluate(log, test_share=0.5, **QUICK).links == 0
+
+
+def test_a_history_reaches_back_over_pauses(trained):
+    log = orders().drop(columns="session")
+    assert evaluate(read_events(orders()), exclude_seen=False, **QUICK).cases["all"] == 60 * 4
+    assert evaluate(read_events(log, gap="1h"), exclude_seen=False, **QUICK).cases["all"] == 60 * 5
+    assert evaluate(read_events(log, gap="1h"), split="last", **QUICK).train_events == 3000 - 100
+
+
+@pytest.mark.parametrize("exclude_seen", [True, False])
+def test_users_are_tested_on_what_they_have_later(trained, tmp_path, exclude_seen):
+    log = orders()
+    result = evaluate(log, task="user", topn=6, exclude_seen=exclude_seen, **QUICK)
+    model, past = trained[0][1], log[:2700]
+    lists = model.recommend_users(read_events(past), 6, exclude_seen=exclude_seen)
+    had, later = (part.groupby("user")["item"].agg(set) for part in (past, log[2700:]))
+    wanted = {user: items - had[user] if exclude_seen else items for user, items in later.items()}
+    hits, sizes = np.array([(len(w & dict(lists[user]).keys()), len(w)) for user, w in wanted.items() if w]).T
+    scores = result.scores["all"]
+    assert result.cases["all"] == len(hits)
+    found = [scores["BGE"][metric].value for metric in ("precision", "recall", "hit_rate")]
+    assert found == pytest.approx([hits.mean() / 6, (hits / sizes).mean(), (hits > 0).mean()])
+    assert list(scores) == ["BGE", "popularity", *["own purchases"] * (not exclude_seen), "user-kNN"]
+    assert scores["user-kNN"]["precision"].value > 3 * scores["popularity"]["precision"].value
+    assert result.ratio == pytest.approx(found[0] / scores[result.best_baseline]["precision"].value)
+    assert Evaluation.from_dict(json.loads(json.dumps(result.to_dict()))) == result
+    assert "times the precision" in str(result)
+    eges_c.EGES(read_events(log), **QUICK).train().report(tmp_path / "r.html", evaluation=result.to_dict())
+    assert "precision@6" in (tmp_path / "r.html").read_text()
+
+
+def test_new_items_are_tested_for_users_too():
+    log = orders()
+    log.loc[2700:, "item"] += 200
+    scores = evaluate(log, SIDE, task="user", **QUICK).scores["cold only"]
+    assert list(scores) == ["EGES", "attributes"]
+    assert 0.35 < scores["attributes"]["recall"].value < 0.65
 
 
 def test_walks_are_split_by_edges(trained):
@@ -191,6 +276,11 @@ def test_settings_reach_the_model(trained):
     [
         ({"split": "time"}, ValueError, "real times"),
         ({"split": "random"}, ValueError, "split must be"),
+        ({"task": "users"}, ValueError, "task must be"),
+        ({"task": "user"}, ValueError, "user column"),
+        ({"task": "user", "sessions": orders().drop(columns="time")}, ValueError, "real times"),
+        ({"task": "user", "sessions": orders(), "split": "last"}, ValueError, "splits by time"),
+        ({"task": "user", "sessions": orders(n_users=600)}, ValueError, "earlier one of its user"),
         ({"test_share": 1}, ValueError, "test_share"),
         ({"topn": 0}, ValueError, "topn"),
         ({"max_cases": 0.5}, TypeError, "max_cases"),

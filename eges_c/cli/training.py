@@ -35,6 +35,11 @@ TEST = Family(
     "test",
     "Options",
     {
+        "task": options.choice(
+            "next user",
+            "Predict each next event, or all that a returning user has later.",
+            shown=defaults.TASK,
+        ),
         "topn": whole("The length of each list.", shown=defaults.TOPN),
         "split": options.choice(
             "auto time last", "Hold out the latest events, or each session's last.", shown=defaults.SPLIT
@@ -161,7 +166,7 @@ def update(
     "--min-ratio",
     type=float,
     metavar="X",
-    help="Exit with status 3 if the hit rate is below X times the best baseline's.",
+    help="Exit with status 3 if the hit rate (users: precision) is below X times the best baseline's.",
 )
 @reads_inputs
 @json_option
@@ -187,6 +192,7 @@ def evaluate(
     Examples:
       eges evaluate clicks.csv --items products.csv
       eges evaluate clicks.csv --items products.csv --compare
+      eges evaluate orders.csv --task user --no-exclude-seen
       eges evaluate logs/ --items products.csv --min-ratio 0.95 --json > evaluation.json
     """
     if min_ratio is not None and not 0 <= min_ratio < math.inf:
@@ -203,7 +209,7 @@ def evaluate(
     result(found, found.to_dict(), as_json)
     if min_ratio is not None and found.ratio < min_ratio:
         raise GateError(
-            f"the hit rate is {found.ratio:.3f} times that of {found.best_baseline}, "
+            f"the {found.measure} is {found.ratio:.3f} times that of {found.best_baseline}, "
             f"below --min-ratio {min_ratio:g}"
         )
 

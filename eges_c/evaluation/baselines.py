@@ -1,160 +1,147 @@
-"""What a team would ship without embeddings. Items are numbered by falling popularity."""
+"""What a careful team would ship without embeddings, each in its best variant."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
-from eges_c._util.arrays import Doubles, Offsets, Rows
-from eges_c._util.threads import run_jobs
-from eges_c.data.corpus import Corpus
+from eges_c._util.arrays import Doubles, Rows
 from eges_c.data.side_info import SideInfo
-from eges_c.evaluation.split import HISTORY, Cases
+from eges_c.evaluation.cases import Cases
+from eges_c.evaluation.matrices import Sparse, empty, identity, scaled, shares, strongest, summed
+from eges_c.evaluation.past import Past
+from eges_c.evaluation.votes import Variant, VoteRanker
 
-Sparse = Any  # a SciPy CSR array of float32
+WINDOW = 5  # steps
+FADES = (0.3, 0.6, 0.85, 1.0)  # an event's weight, as a share of the next one's
+LATEST = (1, 3)  # items of the history that may be listed first
+POPULAR_MEMORIES, RECENT_MEMORY, USER_MEMORIES = (0.1, 1, 0.01), 0.2, (1, 0.3)  # see `Past`
+NEIGHBOURS = 300  # of an item, a session or a user
+COUNTED = 2000  # an item's neighbours that are kept while counting
+HOLDERS = 500  # the sessions or users that one item proposes as neighbours
+LIKE_USERS = (0.5, 2)  # the weight of a user's neighbours, beside the user's own
+EASE_ITEMS, EASE_SHARE, EASE_RIDGE = 4000, 0.95, 200  # the busiest items must hold this share of the events
 
-WINDOW = 5
-NEIGHBOURS = 300  # kept for each item, beyond those that a history or a list can use up
-VOTERS = 20  # the last items of a history, which propose what comes next
-DECAYS = (0.3, 0.6, 0.85)  # a voter's weight, as a share of the next one's
-BACKWARD = (0.3, 1.0)  # the weight of a transition that was seen the other way round
-TOKENS = 1 << 21  # counted at once
-CASES = 256  # scored at once
 
+class Baselines:
+    """`counts` are the items' training events. The first `n_known` items may be listed."""
 
-@dataclass(frozen=True)
-class VoteRanker:
-    """Turns a matrix of votes into each case's top list. Popular items break ties, and fill short lists."""
+    def __init__(self, past: Past, counts: Doubles, n_known: int, ranker: VoteRanker) -> None:
+        self.past, self.counts, self.ranker = past, counts, ranker
+        faded = [past.popularity(memory) for memory in POPULAR_MEMORIES]
+        # The first chart fills short lists. Without real times, which events are recent is only a guess.
+        charts = [*faded, counts] if past.log.real else [counts, *faded]
+        self.charts = [np.argsort(-chart[:n_known], kind="stable").astype(np.int32) for chart in charts]
 
-    cases: Cases
-    n_items: int
-    topn: int
-    exclude_seen: bool
-    workers: int
+    def next_lists(self, cases: Cases) -> dict[str, Rows]:
+        latest = () if self.ranker.exclude_seen else LATEST
+        return {
+            name: self.ranker.best_lists(cases, variants, latest) for name, variants in self._for_next(cases)
+        }
 
-    def voters(self, decay: float) -> Sparse:
-        """Return the weight of each item in each case."""
-        seen, owners = self.cases.histories, self.cases.histories.owners
-        ages = seen.offsets[1:][owners] - 1 - np.arange(len(owners))
-        late = ages < VOTERS
-        return _sparse(decay ** ages[late], owners[late], seen.values[late], (seen.n_lists, self.n_items))
-
-    def lists(self, voters: Sparse, votes: Sparse, popular: Rows) -> Rows:
-        """Return the best columns of `voters @ votes` for each case, padded with -1."""
-        cases, popular = self.cases, popular[: self.topn + HISTORY]
-        # One product does it all: popular items get a tiny vote, which only fills short lists, and
-        # seen items get a huge negative one.
-        fillers = _sparse(1e-30 / np.arange(1, len(popular) + 1), 0 * popular, popular, (1, self.n_items))
-        left, right = [voters, sparse.csr_array(np.ones((len(cases), 1), np.float32))], [votes, fillers]
-        if self.exclude_seen:
-            items = np.arange(self.n_items)
-            left.append(
-                _sparse(1, cases.histories.owners, cases.histories.values, (len(cases), self.n_items))
+    def user_lists(self, cases: Cases, n_users: int) -> dict[str, Rows]:
+        """The cases' owners are users."""
+        profiles = [shares(self.past.users(n_users, memory)) for memory in USER_MEMORIES]
+        baselines = {"popularity": self._popularity()}
+        if not self.ranker.exclude_seen:
+            baselines["own purchases"] = (
+                Variant(partial(_oneself, n_users), own, self.charts[0]) for own in profiles
             )
-            right.append(_sparse(-1e30, items, items, (self.n_items, self.n_items)))
-        voters, votes = sparse.hstack(left, "csr"), sparse.vstack(right, "csr")
-        best = np.zeros((len(cases), self.topn), np.int64)
+        baselines["user-kNN"] = (variant for own in profiles for variant in self._user_knn(own))
+        return {name: self.ranker.best_lists(cases, variants) for name, variants in baselines.items()}
 
-        def score(_: int, first: int) -> None:
-            scores = voters[first : first + CASES] @ votes
-            keys, bounds = _keys(scores), scores.indptr.tolist()
-            for case, start, stop in zip(range(first, len(cases)), bounds, bounds[1:], strict=False):
-                top = keys[start:stop]
-                if len(top) > self.topn:
-                    top.partition(-self.topn)
-                best[case, : len(top)] = top[-self.topn :]
+    def attribute_lists(self, cases: Cases, side: SideInfo, candidates: Rows) -> Rows:
+        """List the candidates that share the most, and the rarest, values with each history."""
+        shape = self.ranker.n_items, max(side.n_values, 1)
+        holds = sparse.csr_array((np.ones(len(side.codes), np.float32), side.codes, side.offsets), shape)
+        rarity = np.log((len(side) + 1) / np.maximum(holds.sum(axis=0), 1))
+        votes = scaled(scaled(holds, np.isin(np.arange(shape[0]), candidates)).T.tocsr(), rarity)
+        variants = self._faded(votes, lambda items: items @ holds)
+        return self.ranker.best_lists(cases, (variant._replace(popular=candidates) for variant in variants))
 
-        run_jobs(score, range(0, len(cases), CASES), self.workers)
-        best = np.sort(best)[:, ::-1]  # the low half of a key is its column, with the bits inverted
-        return np.where(best > 0, ~best.astype(np.int32), -1).astype(np.int32)
+    def _for_next(self, cases: Cases) -> Iterator[tuple[str, Iterator[Variant]]]:
+        """Yield each baseline's variants. A table is counted only when its turn comes."""
+        yield "popularity", self._popularity()
+        damping = (self.counts + 1) ** -0.5
+        cosines = scaled(self._meetings(cases, backward=1), damping)
+        cosines.data *= damping[cosines.indices]
+        yield "item-CF", self._by_neighbours(cosines)
+        del cosines
+        onward = self._meetings(cases, backward=0.3)
+        yield "transitions", self._by_neighbours(shares(onward))
+        yield "log counts", self._by_neighbours(onward.log1p())
+        del onward
+        yield "recent transitions", self._by_neighbours(shares(self._meetings(cases, 0.5, RECENT_MEMORY)))
+        holds, freshness = self.past.sessions(RECENT_MEMORY)
+        yield (
+            "session-kNN",
+            self._faded(holds, _nearest(scaled(holds, np.sqrt(freshness / holds.sum(axis=1))))),
+        )
+        if self.counts[:EASE_ITEMS].sum() >= EASE_SHARE * self.counts.sum():
+            yield "EASE", self._ease(holds[:, : min(EASE_ITEMS, np.count_nonzero(self.counts))])
 
-    def by_popularity(self, popular: Rows) -> Rows:
-        return self.lists(_empty(len(self.cases), 1), _empty(1, self.n_items), popular)
+    def _popularity(self) -> Iterator[Variant]:
+        nothing = empty(1, self.ranker.n_items)
+        return (Variant(lambda cases: empty(len(cases), 1), nothing, chart) for chart in self.charts)
 
+    def _meetings(self, cases: Cases, backward: float, memory: float | None = None) -> Sparse:
+        """Count only the rows that the cases need."""
+        needed = self.ranker.history(cases, 1).sum(axis=0) > 0
+        counts = empty(len(needed), len(needed))
+        for block in self.past.meetings(needed, WINDOW, backward, memory):
+            counts = strongest(counts, COUNTED + self.ranker.topn) + block
+        return counts
 
-def counting_baselines(
-    ranker: VoteRanker, train: Corpus, rows: Rows, counts: Doubles, popular: Rows
-) -> Iterator[tuple[str, Rows]]:
-    """Yield the lists of every variant of each baseline. `rows` numbers the items of `train`."""
-    voters = [ranker.voters(decay) for decay in DECAYS]
-    needed = np.zeros(ranker.n_items, np.bool_)
-    needed[voters[0].indices] = True
-    forward = _empty(ranker.n_items, ranker.n_items)
-    for earlier, later, distances in nearby_pairs(train, WINDOW):
-        earlier, later = rows[earlier], rows[later]
-        used = needed[earlier] | needed[later]
-        forward += _sparse(1 / distances[used], earlier[used], later[used], forward.shape)
-    forward, backward = _scaled(forward, needed), _scaled(forward.T.tocsr(), needed)
+    def _by_neighbours(self, table: Sparse) -> Iterator[Variant]:
+        # A bestseller is a neighbour of nearly everything, so only the strongest get a vote.
+        return self._faded(strongest(table, NEIGHBOURS + self.ranker.topn), lambda items: items)
 
-    def variants(name: str, votes: Sparse) -> Iterator[tuple[str, Rows]]:
-        votes = _strongest(votes, NEIGHBOURS + ranker.topn + HISTORY * ranker.exclude_seen)
-        return ((name, ranker.lists(weights, votes, popular)) for weights in voters)
+    def _faded(self, votes: Sparse, voters_of: Callable[[Sparse], Sparse]) -> Iterator[Variant]:
+        """Return a variant for each fade. `voters_of` is given the histories' weighted items."""
 
-    damping = (counts + 1) ** -0.5
-    cosines = _scaled(forward + backward, damping)
-    cosines.data *= damping[cosines.indices]
-    yield from variants("item-CF", cosines)
-    del cosines
-    for weight in BACKWARD:
-        both = forward + np.float32(weight) * backward
-        yield from variants("transitions", _scaled(both, 1 / np.maximum(both.sum(axis=1), 1e-9)))
+        def voters(fade: float, cases: Cases) -> Sparse:
+            return voters_of(self.ranker.history(cases, fade))
 
+        return (Variant(partial(voters, fade), votes, self.charts[0]) for fade in FADES)
 
-def attribute_baseline(ranker: VoteRanker, side: SideInfo, candidates: Rows) -> Iterator[Rows]:
-    """Yield lists of the candidates that share the most, and the rarest, values with each history."""
-    shape = ranker.n_items, max(side.n_values, 1)
-    holds = sparse.csr_array((np.ones(len(side.codes), np.float32), side.codes, side.offsets), shape)
-    rarity = np.log((len(side) + 1) / np.maximum(holds.sum(axis=0), 1))
-    listed = np.zeros(ranker.n_items)
-    listed[candidates] = 1
-    votes = _scaled(_scaled(holds, listed).T.tocsr(), rarity)
-    return (ranker.lists(ranker.voters(decay) @ holds, votes, candidates) for decay in DECAYS)
+    def _ease(self, holds: Sparse) -> Iterator[Variant]:
+        """Regress each item's presence in a session on that of all the others (Steck, 2019)."""
+        n_busy, n_items = holds.shape[1], self.ranker.n_items
+        gram = (holds.T @ holds).toarray()
+        gram[np.diag_indices(n_busy)] += EASE_RIDGE
+        weights = linalg.inv(gram, overwrite_a=True, check_finite=False)
+        weights = np.ascontiguousarray(weights / -weights.diagonal())
+        np.fill_diagonal(weights, 0)
+        count = min(NEIGHBOURS + self.ranker.topn, n_busy)
 
+        def best(items: Sparse) -> Sparse:
+            scores = items[:, :n_busy] @ weights
+            columns = scores.argpartition(-count)[:, -count:]
+            values, offsets = (
+                np.take_along_axis(scores, columns, 1).clip(0),
+                np.arange(len(scores) + 1) * count,
+            )
+            return sparse.csr_array((values.ravel(), columns.ravel(), offsets), (len(scores), n_items))
 
-def nearby_pairs(corpus: Corpus, window: int) -> Iterator[tuple[Rows, Rows, Rows]]:
-    """Yield, in blocks, each earlier token, a later one of its sequence, and their distance."""
-    for index in range(corpus.n_chunks(TOKENS)):
-        tokens, offsets, first, last, _ = corpus.chunk(index, TOKENS, window, 0)
-        room = np.repeat(offsets[1:], np.diff(offsets))[first:last] - np.arange(first, last)
-        places, distances = (np.arange(1, window + 1) < room[:, None]).nonzero()
-        places += first
-        distances += 1
-        yield tokens[places], tokens[places + distances], distances.astype(np.int32)
+        return self._faded(identity(n_items), best)
 
+    def _user_knn(self, profiles: Sparse) -> Iterator[Variant]:
+        directions = scaled(profiles, np.maximum((profiles * profiles).sum(axis=1), 1e-30) ** -0.5)
+        nearest = _nearest(directions)
 
-def _sparse(values: Any, rows: Any, columns: Any, shape: tuple[int, int]) -> Sparse:
-    """Add up the values by row and column."""
-    values = np.broadcast_to(np.asarray(values, np.float32), len(rows))
-    return sparse.csr_array((values, (np.asarray(rows, np.int32), np.asarray(columns, np.int32))), shape)
+        def voters(weight: float, cases: Cases) -> Sparse:
+            own = _oneself(profiles.shape[0], cases)
+            return own + np.float32(weight) * shares(nearest(own @ directions))
 
-
-def _empty(*shape: int) -> Sparse:
-    return sparse.csr_array(shape, dtype=np.float32)
-
-
-def _scaled(matrix: Sparse, factors: Any) -> Sparse:
-    """Return the matrix with each row multiplied by its factor."""
-    scaled = matrix.copy()
-    scaled.data *= np.repeat(factors.astype(np.float32), np.diff(matrix.indptr))
-    scaled.eliminate_zeros()
-    return scaled
-
-
-def _keys(matrix: Sparse) -> Offsets:
-    """Return integers that order positive entries by value, and equal ones by falling column."""
-    keys = matrix.data.view(np.int32).astype(np.int64)
-    keys <<= 32
-    keys |= ~matrix.indices.astype(np.uint32)
-    return np.asarray(keys)
+        return (Variant(partial(voters, weight), profiles, self.charts[0]) for weight in LIKE_USERS)
 
 
-def _strongest(matrix: Sparse, count: int) -> Sparse:
-    """Keep the largest entries of each row, since a bestseller is a neighbour of nearly everything."""
-    keys = _keys(matrix)
-    for row in np.flatnonzero(np.diff(matrix.indptr) > count):
-        span = slice(*matrix.indptr[row : row + 2])
-        matrix.data[span][keys[span].argpartition(-count)[:-count]] = 0
-    matrix.eliminate_zeros()
-    return matrix
+def _oneself(n_users: int, cases: Cases) -> Sparse:
+    return summed(1, np.arange(len(cases)), cases.owners, (len(cases), n_users))
+
+
+def _nearest(holders: Sparse) -> Callable[[Sparse], Sparse]:
+    """Return a search for the rows of `holders` that have the largest inner products with each query."""
+    index = strongest(holders.T.tocsr(), HOLDERS)
+    return lambda queries: strongest(queries @ index, NEIGHBOURS)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from eges_c._util.arrays import Rows
-from eges_c.evaluation.holdout import Holdout, hits
+from eges_c.evaluation.holdout import Holdout
 from eges_c.evaluation.links import Links
-from eges_c.evaluation.metrics import Estimate, hit_ratio, ranks_of
+from eges_c.evaluation.metrics import Estimate, hit_ratio
 from eges_c.evaluation.result import Evaluation
 from eges_c.ranking.recommender import Recommender
 
@@ -17,7 +17,7 @@ class Comparison:
         self.holdout, self.links, self.cold, self.topn = holdout, links, cold, topn
         self.is_cold = np.isin(np.arange(len(holdout.items)), cold)
         # With no more candidates than a list holds, every list would hit.
-        self.cold_cases = holdout.cases.where(self.is_cold[holdout.cases.targets] & (len(cold) > topn))
+        self.cold_cases = holdout.cases.take(holdout.cases.aiming_at(self.is_cold & (len(cold) > topn)))
         self.lists: dict[str, Rows] = {}
         self.cold_lists: dict[str, Rows] = {}
         self.link_auc: dict[str, Estimate] = {}
@@ -33,22 +33,22 @@ class Comparison:
         """Score every method. The verdict is about the one named `model`."""
         holdout, cases, links = self.holdout, self.holdout.cases, self.links
         baselines = holdout.baseline_lists()
-        best = max(baselines, key=lambda name: hits(baselines[name], cases))
+        best = max(baselines, key=lambda name: cases.hits(baselines[name]).sum())
         counts, scores = {}, {}
         for segment, items in holdout.segments().items():
-            if count := int(items[cases.targets].sum()):
+            if count := len(cases.aiming_at(items)):
                 counts[segment], scores[segment] = count, holdout.scores(self.lists | baselines, cases, items)
         if self.cold_lists:
-            lists = self.cold_lists | holdout.cold_baseline_lists(self.cold_cases, self.cold)
+            alike = holdout.baselines.attribute_lists(self.cold_cases, holdout.side, self.cold)
+            lists = self.cold_lists | {"attributes": alike}
             counts["cold only"] = len(self.cold_cases)
             scores["cold only"] = holdout.scores(lists, self.cold_cases, self.is_cold)
         if links:
             self.link_auc["popularity"] = links.by_popularity(holdout.counts[holdout.rows])
-        ours, theirs = ranks_of(cases.targets, self.lists[model]), ranks_of(cases.targets, baselines[best])
         return Evaluation(
             model=model,
             best_baseline=best,
-            hit_ratio=hit_ratio(ours, theirs, cases.sessions),
+            hit_ratio=hit_ratio(cases.hits(self.lists[model]), cases.hits(baselines[best]), cases.owners),
             topn=self.topn,
             split=holdout.split.description,
             train_events=holdout.split.train.n_tokens,
@@ -57,4 +57,5 @@ class Comparison:
             scores=scores,
             links=len(links.sessions) if links else 0,
             link_auc=self.link_auc,
+            task=holdout.task,
         )

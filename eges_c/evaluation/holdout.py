@@ -1,18 +1,21 @@
 """The items and cases on which every method is ranked, and the scores that their lists earn."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from eges_c._util.arrays import Doubles, Mask, Rows
+from eges_c._util.arrays import Doubles, Mask, Offsets, Rows
+from eges_c.data.corpus import Owners, Sequences
 from eges_c.data.side_info import SideInfo
-from eges_c.data.vocabulary import Vocabulary
-from eges_c.evaluation.baselines import VoteRanker, attribute_baseline, counting_baselines
-from eges_c.evaluation.metrics import Estimate, accuracy, coverage, ranks_of
+from eges_c.data.vocabulary import Key, Ranking, Vocabulary
+from eges_c.evaluation.baselines import Baselines
+from eges_c.evaluation.cases import Cases
+from eges_c.evaluation.metrics import Estimate, accuracy, coverage, set_accuracy
+from eges_c.evaluation.past import Past
 from eges_c.evaluation.result import METRICS
-from eges_c.evaluation.split import Cases, Split
+from eges_c.evaluation.split import Split
+from eges_c.evaluation.votes import VoteRanker
 from eges_c.ranking.recommender import Recommender
 
 HEAD_SHARE = 0.2
@@ -20,10 +23,13 @@ COLD_CANDIDATES = 2000  # cold items that compete among themselves
 
 
 class Holdout:
-    """Rows of `items` are the trained items by falling popularity, then the other listed ones.
+    """Tests what comes next after a history.
 
-    After those `n_known` come the ids that only held-out events have, which no method can list.
+    Rows of `items` are the trained items by falling popularity, then the other listed ones. After those
+    `n_known` come the ids that only held-out events have, which no method can list.
     """
+
+    task = "next"
 
     def __init__(
         self, logged: Vocabulary, split: Split, side: SideInfo, topn: int, exclude_seen: bool, workers: int
@@ -35,8 +41,13 @@ class Holdout:
         self.items, self.n_warm, self.n_known = known.union(logged), len(ranked), len(known)
         self.split, self.side, self.rows = split, side.select(self.items), self.items.rows(logged)
         self.counts: Doubles = np.pad(train.traffic[ranked], (0, len(self.items) - len(ranked)))
-        self.cases = split.cases.renumbered(self.rows)
-        self.ranker = VoteRanker(self.cases, len(self.items), min(topn, len(known)), exclude_seen, workers)
+        self.cases, self.topn, self.exclude_seen = (
+            split.cases.renumbered(self.rows),
+            min(topn, len(known)),
+            exclude_seen,
+        )
+        ranker = VoteRanker(len(self.items), self.topn, exclude_seen, workers)
+        self.baselines = Baselines(Past(train, self.items), self.counts, self.n_known, ranker)
 
     def segments(self) -> dict[str, Mask]:
         """Mark the items of each segment."""
@@ -47,58 +58,61 @@ class Holdout:
     def cold_candidates(self, rng: np.random.Generator) -> Rows:
         """Return a sample of the cold items that have side information, those that are targets first."""
         cold = rng.permutation(self.n_warm + np.flatnonzero(self.side.held.lengths[self.n_warm :]))
-        wanted = np.isin(cold, self.cases.targets)
+        wanted = np.isin(cold, self.cases.targets.values)
         # Shuffled again, or the order that fills short lists would give the targets away.
         return rng.permutation(cold[np.argsort(~wanted, kind="stable")[:COLD_CANDIDATES]]).astype(np.int32)
 
     def model_lists(self, model: Recommender, cases: Cases, candidates: Rows | None = None) -> Rows:
-        keys, ranker = self.items.keys(cases.histories.values), self.ranker
-        rankings = model.recommend_many(
-            (keys[start:stop] for start, stop in pairwise(cases.histories.offsets.tolist())),
-            ranker.topn,
-            candidates=None if candidates is None else self.items.keys(candidates),
-            exclude_seen=ranker.exclude_seen,
-        )
-        lists = np.full((len(cases), ranker.topn), -1, np.int32)
-        filled = np.arange(ranker.topn) < np.array([len(ranking) for ranking in rankings])[:, None]
+        allowed = None if candidates is None else self.items.keys(candidates)
+        rankings = self._rankings(model, cases, allowed)
+        lists = np.full((len(cases), self.topn), -1, np.int32)
+        filled = np.arange(self.topn) < np.array([len(ranking) for ranking in rankings])[:, None]
         lists[filled] = self.items.rows([key for ranking in rankings for key, _ in ranking])
         return lists
 
     def baseline_lists(self) -> dict[str, Rows]:
-        return _best_variants(self._variants(), self.cases)
-
-    def cold_baseline_lists(self, cases: Cases, candidates: Rows) -> dict[str, Rows]:
-        variants = attribute_baseline(replace(self.ranker, cases=cases), self.side, candidates)
-        return _best_variants((("attributes", lists) for lists in variants), cases)
-
-    def _variants(self) -> Iterator[tuple[str, Rows]]:
-        popular, train = np.arange(self.n_known, dtype=np.int32), self.split.train
-        yield "popularity", self.ranker.by_popularity(popular)
-        if self.split.recent is not None:
-            recent = np.bincount(self.rows, self.split.recent, len(self.items))[: self.n_known]
-            yield "popularity", self.ranker.by_popularity(popular[np.argsort(-recent, kind="stable")])
-        rows = self.items.rows(train.vocabulary)
-        yield from counting_baselines(self.ranker, train, rows, self.counts, popular)
+        return self.baselines.next_lists(self.cases)
 
     def scores(self, lists: dict[str, Rows], cases: Cases, items: Mask) -> dict[str, dict[str, Estimate]]:
-        """Score each method on the cases whose target is marked, and its coverage of the marked items."""
-        wanted, listable = items[cases.targets], items & (np.arange(len(items)) < self.n_known)
+        """Score each method on the marked targets, and its coverage of the marked items."""
+        wanted, listable = items[cases.targets.values], items & (np.arange(len(items)) < self.n_known)
 
         def score(top: Rows) -> dict[str, Estimate]:
-            accuracies = accuracy(ranks_of(cases.targets, top)[wanted], cases.sessions[wanted])
-            return dict(zip(METRICS, (*accuracies, coverage(top, cases.sessions, listable)), strict=True))
+            accuracies = self._accuracy(cases.ranks(top)[wanted], cases.owners[cases.targets.owners[wanted]])
+            return dict(
+                zip(METRICS[self.task], (*accuracies, coverage(top, cases.owners, listable)), strict=True)
+            )
 
         return {method: score(top) for method, top in lists.items()}
 
+    def _rankings(self, model: Recommender, cases: Cases, allowed: list[Key] | None) -> list[Ranking]:
+        keys = self.items.keys(cases.histories.values)
+        histories = (keys[start:stop] for start, stop in pairwise(cases.histories.offsets.tolist()))
+        return model.recommend_many(histories, self.topn, candidates=allowed, exclude_seen=self.exclude_seen)
 
-def hits(lists: Rows, cases: Cases) -> int:
-    return int(np.count_nonzero(lists == cases.targets[:, None]))
+    def _accuracy(self, ranks: Doubles, owners: Offsets) -> Sequence[Estimate]:
+        return accuracy(ranks, owners)
 
 
-def _best_variants(variants: Iterator[tuple[str, Rows]], cases: Cases) -> dict[str, Rows]:
-    """Keep each baseline's best variant. Choosing on the test cases can only favour the baselines."""
-    best: dict[str, Rows] = {}
-    for name, lists in variants:
-        if name not in best or hits(lists, cases) > hits(best[name], cases):
-            best[name] = lists
-    return best
+class UserHoldout(Holdout):
+    """Tests what a returning user has later. Each case is one user's."""
+
+    task = "user"
+
+    def baseline_lists(self) -> dict[str, Rows]:
+        return self.baselines.user_lists(self.cases, len(self._log()[1].ids))
+
+    def _rankings(self, model: Recommender, cases: Cases, allowed: list[Key] | None) -> list[Ranking]:
+        log, users = self._log()
+        theirs = log.keep(np.isin(users.rows, cases.owners).repeat(np.diff(log.offsets)))
+        found = model.recommend_users(theirs, self.topn, candidates=allowed, exclude_seen=self.exclude_seen)
+        return [found[user] for user in users.ids.keys(cases.owners)]
+
+    def _accuracy(self, ranks: Doubles, owners: Offsets) -> Sequence[Estimate]:
+        return set_accuracy(ranks, owners, self.topn)
+
+    def _log(self) -> tuple[Sequences, Owners]:
+        log = self.split.train
+        assert isinstance(log, Sequences)
+        assert log.users is not None
+        return log, log.users

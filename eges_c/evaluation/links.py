@@ -7,9 +7,9 @@ import numpy as np
 from eges_c._util.arrays import Doubles, Mask, Offsets, Rows, unit
 from eges_c.data.corpus import Corpus
 from eges_c.data.vocabulary import Vocabulary
-from eges_c.evaluation.baselines import nearby_pairs
 from eges_c.evaluation.metrics import Estimate, auc
-from eges_c.evaluation.split import Split, link_keys
+from eges_c.evaluation.past import Past
+from eges_c.evaluation.split import Split
 from eges_c.vectors.keyed_vectors import KeyedVectors
 
 
@@ -25,12 +25,12 @@ class Links:
     def draw(cls, corpus: Corpus, split: Split, rng: np.random.Generator) -> "Links | None":
         """Return None where the log has no new link, or no unlinked pair."""
         cases, ranked = split.cases, corpus.ranked()
-        true = np.stack([cases.histories.values[cases.histories.offsets[1:] - 1], cases.targets])
+        true = np.stack([cases.histories.values[cases.histories.offsets[1:] - 1], cases.targets.values])
         new = _unlinked(true, split.train, corpus.vocabulary)
         false = rng.choice(ranked[corpus.counts[ranked] > 0], (2, 2 * len(cases)))
         false = false[:, _unlinked(false, corpus, corpus.vocabulary)][:, : new.sum()]
         return (
-            cls(corpus.vocabulary, np.hstack([true[:, new], false]), cases.sessions[new])
+            cls(corpus.vocabulary, np.hstack([true[:, new], false]), cases.owners[new])
             if false.size
             else None
         )
@@ -49,10 +49,10 @@ class Links:
 
 
 def _unlinked(pairs: Rows, corpus: Corpus, vocabulary: Vocabulary) -> Mask:
-    """Mark the pairs of different items that never stand side by side in the corpus."""
-    rows, keys = vocabulary.rows(corpus.vocabulary), link_keys(*pairs)
+    """Mark the pairs of different items that are never in one set, nor in steps that follow each other."""
+    needed = np.isin(np.arange(len(vocabulary)), pairs[0])
     unlinked: Mask = pairs[0] != pairs[1]
-    for earlier, later, _ in nearby_pairs(corpus, 1):
-        links = np.sort(np.append(link_keys(rows[earlier], rows[later]), np.iinfo(np.int64).max))
-        unlinked &= links[links.searchsorted(keys)] != keys
+    for met in Past(corpus, vocabulary).meetings(needed, window=1, backward=1):
+        met.sort_indices()  # or each look-up scans a whole row
+        unlinked &= met[pairs[0], pairs[1]] == 0
     return unlinked

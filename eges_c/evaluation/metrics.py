@@ -28,6 +28,13 @@ def accuracy(ranks: Doubles, sessions: Offsets) -> tuple[Estimate, Estimate, Est
     return mean(hits, sessions), mean(1 / np.log2(ranks + 1), sessions), mean(1 / ranks, sessions)
 
 
+def set_accuracy(ranks: Doubles, users: Offsets, topn: int) -> tuple[Estimate, Estimate, Estimate]:
+    """Return precision, recall and hit rate, as means over the users, who each have some of the targets."""
+    each, owners, n_targets = np.unique(users, return_inverse=True, return_counts=True)
+    hits = np.bincount(owners, np.isfinite(ranks)).astype(float)
+    return mean(hits / topn, each), mean(hits / n_targets, each), mean(np.sign(hits), each)
+
+
 def mean(values: Doubles, sessions: Offsets) -> Estimate:
     """Return the mean of values from 0 to 1."""
     value = float(values.mean())
@@ -47,12 +54,11 @@ def coverage(lists: Rows, sessions: Offsets, items: Mask) -> Estimate:
     return Estimate(value, max(value - error, 0.0), min(value + error, 1.0))
 
 
-def hit_ratio(ours: Doubles, theirs: Doubles, sessions: Offsets) -> Estimate:
-    """Return the ratio of two methods' hit rates, given their ranks on the same cases.
+def hit_ratio(hits: Doubles, rival: Doubles, sessions: Offsets) -> Estimate:
+    """Return the ratio of two methods' hits, given those on each of the same cases.
 
     A method that never hits has a ratio of 0, even against another such, so that it passes no gate.
     """
-    hits, rival = np.isfinite(ours), np.isfinite(theirs)
     if not hits.any() or not rival.any():
         return Estimate(math.inf if hits.any() else 0.0, 0.0, math.inf)
     value = float(hits.sum() / rival.sum())

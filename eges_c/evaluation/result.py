@@ -5,13 +5,18 @@ from dataclasses import asdict, dataclass
 from itertools import islice
 from typing import Any
 
+from eges_c import defaults
 from eges_c._util.templates import render
 from eges_c._util.text import aligned, plural
 from eges_c.evaluation.metrics import Estimate
 from eges_c.evaluation.subject import Subject
 from eges_c.ranking.recommender import Recommender
 
-METRICS = {"hit_rate": "hit rate", "ndcg": "NDCG", "mrr": "MRR", "coverage": "coverage"}
+# For each task. The first is the measure that the ratio compares.
+METRICS = {
+    "next": {"hit_rate": "hit rate", "ndcg": "NDCG", "mrr": "MRR", "coverage": "coverage"},
+    "user": {"precision": "precision", "recall": "recall", "hit_rate": "hit rate", "coverage": "coverage"},
+}
 SEGMENTS = {
     "all": "every target",
     "head": "targets among the most popular fifth of the items",
@@ -37,11 +42,17 @@ class Evaluation:
     links: int
     link_auc: dict[str, Estimate]
     subject: Subject | None = None
+    task: str = defaults.TASK
 
     @property
     def ratio(self) -> float:
-        """The model's hit rate over the best baseline's. Never NaN: a model without a hit has 0."""
+        """The model's `measure` over the best baseline's. Never NaN: a model without a hit has 0."""
         return self.hit_ratio.value
+
+    @property
+    def measure(self) -> str:
+        """What `ratio` compares: "hit rate", or "precision" for users."""
+        return next(iter(METRICS[self.task].values()))
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain values that are valid JSON. An unbounded ratio becomes None."""
@@ -50,9 +61,11 @@ class Evaluation:
     @classmethod
     def from_dict(cls, plain: Any) -> "Evaluation":
         try:
+            task = plain.get("task", defaults.TASK)
+            metrics = METRICS[task]
             scores = {
                 str(segment): {
-                    str(method): {metric: _estimate(row[metric]) for metric in METRICS}
+                    str(method): {metric: _estimate(row[metric]) for metric in metrics}
                     for method, row in methods.items()
                 }
                 for segment, methods in plain["scores"].items()
@@ -70,6 +83,7 @@ class Evaluation:
                 int(plain["links"]),
                 {str(method): _estimate(value) for method, value in plain["link_auc"].items()},
                 Subject.from_dict(plain["subject"]) if plain.get("subject") else None,
+                task,
             )
         except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
             raise ValueError(f"this is not a saved evaluation: {error!r}") from None
@@ -94,7 +108,7 @@ class Evaluation:
         lines = [self._verdict(), *self._setting(), "", next(table)]
         for segment, methods in self.scores.items():
             lines += [self._caption(segment), *islice(table, len(methods))]
-        return "\n".join([*lines, "", self._link_line()])
+        return "\n".join([*lines, "", self._link_line()]).rstrip()
 
     def _repr_html_(self) -> str:
         return render(
@@ -112,8 +126,8 @@ class Evaluation:
         if value in (0, math.inf):
             return f"{self.model} has hits, and no baseline has any" if value else f"{self.model} has no hit"
         return (
-            f"{self.model} has {value:.2f} times the hit rate of the best baseline, {self.best_baseline} "
-            f"[{low:.2f}, {high:.2f}]"
+            f"{self.model} has {value:.2f} times the {self.measure} of the best baseline, "
+            f"{self.best_baseline} [{low:.2f}, {high:.2f}]"
         )
 
     def _setting(self) -> list[str]:
@@ -124,12 +138,15 @@ class Evaluation:
         ]
 
     def _header(self) -> list[str]:
-        return [f"{label}@{self.topn}" for label in METRICS.values()]
+        return [f"{label}@{self.topn}" for label in METRICS[self.task].values()]
 
     def _caption(self, segment: str) -> str:
-        return f"{segment}: {plural(self.cases[segment], 'case')}, {SEGMENTS.get(segment, 'other targets')}"
+        count = plural(self.cases[segment], "user" if self.task == "user" else "case")
+        return f"{segment}: {count}, {SEGMENTS.get(segment, 'other targets')}"
 
     def _link_line(self) -> str:
+        if self.task == "user":
+            return ""
         if not self.link_auc:
             return "Link prediction: no new link, or no unlinked pair, to test on"
         areas = ", ".join(f"{method} {_spelled(area)}" for method, area in self.link_auc.items())

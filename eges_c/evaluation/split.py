@@ -1,48 +1,31 @@
 """Part a corpus into what is trained on and what must be predicted."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from eges_c._util.arrays import Doubles, Mask, Offsets, Rows
+from eges_c._native.tokens import shuffle_sets
+from eges_c._util.arrays import Mask, Offsets, Rows
 from eges_c._util.checks import one_of
 from eges_c._util.ragged import Ragged, owners_of
+from eges_c.counts.events import bounds
 from eges_c.data.corpus import Corpus, Sequences
+from eges_c.evaluation.cases import Cases
 from eges_c.graph.item_graph import ItemGraph
 from eges_c.graph.walks import Walks
 
 HISTORY = 100  # the last events that a case remembers
 CASES_A_SESSION = 10  # on average at most, so that no crawler decides the result
-RECENT_SHARE = 0.1  # of the training events, for recent popularity
 BLOCK = 10_000  # histories gathered at once
 
 
 @dataclass(frozen=True)
-class Cases:
-    """Case i must predict `targets[i]` after history i, which is never empty."""
-
-    histories: Ragged
-    targets: Rows
-    sessions: Offsets  # cases from one session are not independent
-
-    def __len__(self) -> int:
-        return len(self.targets)
-
-    def renumbered(self, rows: Rows) -> "Cases":
-        return Cases(self.histories.renumbered(rows), rows[self.targets], self.sessions)
-
-    def where(self, wanted: Mask) -> "Cases":
-        return Cases(self.histories.take(np.flatnonzero(wanted)), self.targets[wanted], self.sessions[wanted])
-
-
-@dataclass(frozen=True)
 class Split:
-    """`cases` and `recent` are in rows of the whole corpus's vocabulary."""
+    """`cases` are in rows of the whole corpus's vocabulary."""
 
     train: Corpus
     cases: Cases
     description: str
-    recent: Doubles | None = None  # each item's events shortly before the cut
 
 
 @dataclass(frozen=True)
@@ -53,50 +36,84 @@ class Splitter:
     rng: np.random.Generator
 
     def split(self, corpus: Corpus, how: str) -> Split:
+        """Make cases of single events."""
         one_of("split", how, ("auto", "time", "last"))
-        times = getattr(corpus, "times", None)
-        timed = times is not None and times.min() < times.max()
-        if how == "time" and not timed:
+        times = _real_times(corpus)
+        if how == "time" and times is None:
             raise ValueError("split='time' needs events at different real times, from read_events")
         if isinstance(corpus, Walks):
             return self._by_edges(corpus)
         assert isinstance(corpus, Sequences)
-        return self._by_time(corpus, np.asarray(times)) if timed and how != "last" else self._by_last(corpus)
+        timelines = self._timelines(corpus)
+        held, description = self._lasts(timelines) if times is None or how == "last" else self._latest(times)
+        return Split(corpus.keep(~held), self._next_cases(corpus, timelines, held), description)
 
-    def _by_time(self, corpus: Sequences, times: Offsets) -> Split:
-        shares = (1 - self.test_share) * np.array([1 - RECENT_SHARE, 1])
-        lately, cut = np.quantile(times, shares, method="higher")
+    def split_users(self, corpus: Corpus, how: str) -> Split:
+        """Make a case of each user who has events on both sides of a moment."""
+        if how not in ("auto", "time"):
+            raise ValueError(f"task='user' splits by time, so split must be 'auto' or 'time', not {how!r}")
+        if not isinstance(corpus, Sequences) or corpus.users is None:
+            raise ValueError(
+                "task='user' needs a log with a user column, as read_events(..., user=...) gives"
+            )
+        if (times := _real_times(corpus)) is None:
+            raise ValueError("task='user' needs events at different real times, from read_events")
+        held, description = self._latest(times)
+        users = corpus.users.rows.astype(np.int64).repeat(np.diff(corpus.offsets))
+        returning = np.isin(users, users[held & (users >= 0)])
+        past = np.flatnonzero(returning & ~held)
+        past = past[np.lexsort((times[past], users[past]))]
+        later = np.flatnonzero(held & np.isin(users, users[past]))
+        wanted = np.unique(users[later] << 32 | corpus.tokens[later])
+        if self.exclude_seen:
+            wanted = np.setdiff1d(wanted, users[past] << 32 | corpus.tokens[past])
+        each = np.arange(len(corpus.users.ids) + 1)
+        histories = Ragged(users[past].searchsorted(each), np.asarray(corpus.tokens[past]))
+        targets = Ragged((wanted >> 32).searchsorted(each), wanted.astype(np.int32))
+        drawn = self.rng.permutation(np.flatnonzero(targets.lengths))[: self.max_cases]
+        return Split(
+            corpus.keep(~held), Cases(histories.take(drawn), targets.take(drawn), drawn), description
+        )
+
+    def _timelines(self, corpus: Sequences) -> Ragged:
+        """List the places of each session's events, or of each user's where only pauses part the sessions."""
+        owners, users = np.arange(len(corpus)), corpus.users
+        if users is not None and users.cut:
+            owners = np.where(users.rows < 0, len(users.ids) + owners, users.rows)
+        order = owners.argsort(kind="stable")
+        offsets, places = Ragged.ranges(corpus.offsets[order], corpus.offsets[order + 1])
+        if corpus.unordered and corpus.times is not None:
+            places = shuffle_sets(corpus.times, corpus.offsets, int(self.rng.integers(1 << 62)))[places]
+        return Ragged(offsets[bounds(owners[order])], places)
+
+    def _latest(self, times: Offsets) -> tuple[Mask, str]:
+        cut = np.quantile(times, 1 - self.test_share, method="higher")
         if cut == times.min():  # events at one moment stay on one side
             cut = times[times > cut].min()
-        held = times >= cut
-        recent = np.bincount(corpus.tokens[(times >= lately) & ~held], minlength=len(corpus.vocabulary))
         moment = str(np.datetime64(int(cut), "us").astype("datetime64[s]")).replace("T", " ")
-        split = self._hold_out(corpus, held, f"by time: events from {moment} UTC on are held out")
-        return replace(split, recent=recent.astype(float))
+        return times >= cut, f"by time: events from {moment} UTC on are held out"
 
-    def _by_last(self, corpus: Sequences) -> Split:
+    def _lasts(self, timelines: Ragged) -> tuple[Mask, str]:
         # A session of two has no pair left without its last event, so most of those stay whole.
-        lengths = np.diff(corpus.offsets)
+        lengths = timelines.lengths
         cut = (lengths > 2) | ((lengths == 2) & (self.rng.random(len(lengths)) < self.test_share))
-        held = np.zeros(corpus.n_tokens, np.bool_)
-        held[corpus.offsets[1:][cut] - 1] = True
-        return self._hold_out(corpus, held, "leave-last-out: the last event of each session is held out")
+        held = np.zeros(len(timelines.values), np.bool_)
+        held[timelines.values[timelines.offsets[1:][cut] - 1]] = True
+        return held, "leave-last-out: the last event of each session is held out"
 
-    def _hold_out(self, corpus: Sequences, held: Mask, description: str) -> Split:
-        tokens, places = np.asarray(corpus.tokens), np.flatnonzero(held)
-        offsets = corpus.offsets - places.searchsorted(corpus.offsets)
-        train = Sequences(corpus.vocabulary, tokens[~held], offsets[np.diff(offsets, prepend=-1) > 0])
-        sessions = corpus.offsets.searchsorted(places, "right") - 1
-        starts = np.maximum(corpus.offsets[sessions], places - HISTORY)
-        drawn = self._draw(sessions, places > starts, tokens, starts, places, tokens[places])
-        histories = Ragged.slices(tokens, starts[drawn], places[drawn])
-        return Split(train, Cases(histories, tokens[places[drawn]], sessions[drawn]), description)
+    def _next_cases(self, corpus: Sequences, timelines: Ragged, held: Mask) -> Cases:
+        tokens, stops = np.asarray(corpus.tokens[timelines.values]), np.flatnonzero(held[timelines.values])
+        owners = timelines.offsets.searchsorted(stops, "right") - 1
+        starts = np.maximum(timelines.offsets[owners], stops - HISTORY)
+        return self._draw(owners, tokens, starts, stops, tokens[stops])
 
     def _by_edges(self, walks: Walks) -> Split:
         """Walks repeat their edges, so hold out edges, both ways at once, and walk what is left."""
         graph, keys = walks.adjacency, np.array(list(walks.vocabulary), object)
         sources, targets = owners_of(graph.offsets).astype(np.int64), graph.targets
-        links, link_of = np.unique(link_keys(sources, targets), return_inverse=True)
+        links, link_of = np.unique(
+            np.minimum(sources, targets) << 32 | np.maximum(sources, targets), return_inverse=True
+        )
         held = (self.rng.random(len(links)) < self.test_share)[link_of] & (sources != targets)
         kept = ~held
         rest = ItemGraph.from_edges(
@@ -106,18 +123,16 @@ class Splitter:
         # A history is the items that the source is known to lead to, and then the source.
         ends = sources[kept].searchsorted(np.arange(len(keys)), "right")
         tokens = np.insert(targets[kept], ends, np.arange(len(keys)))
-        bounds = np.append(0, ends + np.arange(len(keys)) + 1)
+        offsets = np.append(0, ends + np.arange(len(keys)) + 1)
         sources, targets = sources[held], targets[held]
-        stops = bounds[sources + 1]
-        starts = np.maximum(bounds[sources], stops - HISTORY)
-        drawn = self._draw(sources, stops > starts, tokens, starts, stops, targets)
-        cases = Cases(Ragged.slices(tokens, starts[drawn], stops[drawn]), targets[drawn], sources[drawn])
+        stops = offsets[sources + 1]
+        starts = np.maximum(offsets[sources], stops - HISTORY)
+        cases = self._draw(sources, tokens, starts, stops, targets)
         return Split(train, cases, f"by edges: {self.test_share:.0%} of the graph's links are held out")
 
-    def _draw(
-        self, sessions: Offsets, usable: Mask, tokens: Rows, starts: Offsets, stops: Offsets, targets: Rows
-    ) -> Offsets:
+    def _draw(self, sessions: Offsets, tokens: Rows, starts: Offsets, stops: Offsets, targets: Rows) -> Cases:
         """Choose among the possible cases, whose histories are `tokens[starts[i]:stops[i]]`."""
+        usable = stops > starts
         session_cases = np.bincount(sessions, usable)[sessions]
         order = self.rng.permutation(
             np.flatnonzero(usable & (self.rng.random(len(session_cases)) * session_cases < CASES_A_SESSION))
@@ -131,10 +146,11 @@ class Splitter:
                 some = some[~np.logical_or.reduceat(repeats, seen.offsets[:-1])]
             if len(drawn := np.append(drawn, some)) >= self.max_cases:
                 break
-        return drawn[: self.max_cases]
+        drawn = drawn[: self.max_cases]
+        histories = Ragged.slices(tokens, starts[drawn], stops[drawn])
+        return Cases(histories, Ragged.singles(targets[drawn]), sessions[drawn])
 
 
-def link_keys(one: Rows | Offsets, other: Rows | Offsets) -> Offsets:
-    """Return one integer for each pair of rows, whichever comes first."""
-    keys: Offsets = np.minimum(one, other).astype(np.int64) << 32 | np.maximum(one, other)
-    return keys
+def _real_times(corpus: Corpus) -> Offsets | None:
+    times = corpus.times if isinstance(corpus, Sequences) else None
+    return times if times is not None and times.min() < times.max() else None

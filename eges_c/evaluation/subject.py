@@ -11,7 +11,7 @@ from eges_c.ranking.recommender import Recommender
 
 SETTINGS = (
     *("objective", "aggregation", "on_walks", "vector_size", "window", "shrink_windows"),
-    *("sample", "ns_exponent", "min_count"),
+    *("sample", "ns_exponent", "min_count", "ranking"),
 )
 SIZED_SETTINGS = ("epochs", "negative", "alpha", "min_alpha")  # unless given, these follow the log's size
 BUSIEST = 100  # items that stand for the log

@@ -153,6 +153,13 @@ def test_evaluate_is_the_python_call(eges, shop, flags, walks):
     assert shown == evaluate("next-day.csv", "products.csv", **settings).to_dict()
 
 
+def test_users_are_evaluated_and_gated(eges, shop):
+    line = f"evaluate clicks.csv --task user --no-exclude-seen {QUICK}"
+    expected = evaluate("clicks.csv", task="user", exclude_seen=False, epochs=2, workers=1)
+    assert eges.json(line) == expected.to_dict()
+    assert "the precision is" in eges(f"{line} --min-ratio 1000", status=3).stderr
+
+
 def test_the_gate_fails_just_above_the_ratio(eges, shop):
     line = f"evaluate next-day.csv --items products.csv {QUICK}"
     shown = eges.json(line)

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from eges_c.evaluation.metrics import accuracy, auc, coverage, hit_ratio, mean, ranks_of
+from eges_c.evaluation.metrics import accuracy, auc, coverage, hit_ratio, mean, ranks_of, set_accuracy
 
 LISTS = np.array([[4, 5, 6], [1, 2, 4], [7, -1, -1], [5, 6, 4]], np.int32)
 
@@ -14,6 +14,12 @@ def test_metrics_by_hand():
     expected = 3 / 4, (1 + 1 / 2 + 1 / math.log2(3)) / 4, (1 + 1 / 3 + 1 / 2) / 4
     assert [estimate.value for estimate in accuracy(ranks, np.arange(4))] == pytest.approx(expected)
     assert coverage(LISTS, np.arange(4), np.arange(10) >= 2).value == 5 / 8
+
+
+def test_metrics_of_many_targets_by_hand():
+    ranks, users = np.array([1, 4, np.inf, np.inf, 2]), np.array([7, 7, 7, 3, 5])
+    expected = (2 + 0 + 1) / 4 / 3, (2 / 3 + 0 + 1) / 3, 2 / 3
+    assert [estimate.value for estimate in set_accuracy(ranks, users, 4)] == pytest.approx(expected)
 
 
 def test_auc_matches_its_naive_twin():
@@ -29,7 +35,7 @@ def test_no_hit_still_leaves_doubt():
 
 
 def test_a_ratio_is_never_nan():
-    hit, miss, one = np.ones(1), np.full(1, np.inf), np.zeros(1, int)
+    hit, miss, one = np.ones(1), np.zeros(1), np.zeros(1, int)
     pairs = (miss, miss), (miss, hit), (hit, miss), (hit, hit)
     assert [hit_ratio(*pair, one).value for pair in pairs] == [0, 0, math.inf, 1]
 
@@ -40,7 +46,7 @@ def test_intervals_hold_the_truth_95_times_in_100_though_sessions_differ():
         ease = rng.beta(0.2, 0.8, 200)[sessions]
         ours, theirs = (np.where(rng.random(1600) < ease * skill, 1, np.inf) for skill in (1, 0.5))
         area = auc(rng.normal(1, 1, 200)[sessions], rng.normal(0, 1, 400), sessions)
-        estimates = accuracy(ours, sessions)[0], hit_ratio(ours, theirs, sessions), area
+        estimates = accuracy(ours, sessions)[0], hit_ratio(1 / ours, 1 / theirs, sessions), area
         truths = 0.2, 2, (1 + math.erf(0.5)) / 2
         held.append([low < truth < high for (_, low, high), truth in zip(estimates, truths, strict=True)])
     assert np.mean(held, axis=0) == pytest.approx(0.95, abs=0.03)

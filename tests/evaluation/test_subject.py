@@ -44,6 +44,7 @@ def test_recent_logs_are_accepted_for_an_updated_model():
         ((log(0),), {}, "fields"),
         ((log(0), BRANDS), {}, "fields"),
         ((log(0), SIDE), {"window": 2}, "window=2"),
+        ((log(0), SIDE), {"ranking": "vectors"}, "ranking"),
         ((log(0), SIDE), {"epochs": 2}, "epochs=2"),
         ((log(0), SIDE), {"walks": True}, "walks"),
     ],
