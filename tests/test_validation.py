@@ -134,6 +134,12 @@ def test_the_future_cannot_help_any_method():
     assert "BGE has no hit" in str(result)
 
 
+def test_no_method_repeats_an_unknown_item():
+    future = 1000 + np.tile([0, 1, 0, 1, 0], (100, 1))
+    result = evaluate(log_of(np.vstack([planted(900), future])), exclude_seen=False, **QUICK)
+    assert {row["hit_rate"].value for row in result.scores["all"].values()} == {0}
+
+
 def test_a_session_across_the_cut_trains_only_its_start(trained):
     log = log_of(np.arange(20).reshape(4, 5))
     result = evaluate(log, test_share=0.35, **QUICK)

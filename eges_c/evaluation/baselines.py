@@ -25,14 +25,16 @@ EASE_ITEMS, EASE_SHARE, EASE_RIDGE = 4000, 0.95, 200  # the busiest items must h
 
 
 class Baselines:
-    """`counts` are the items' training events. The first `n_known` items may be listed."""
+    """`counts` are the items' training events."""
 
-    def __init__(self, past: Past, counts: Doubles, n_known: int, ranker: VoteRanker) -> None:
+    def __init__(self, past: Past, counts: Doubles, ranker: VoteRanker) -> None:
         self.past, self.counts, self.ranker = past, counts, ranker
         faded = [past.popularity(memory) for memory in POPULAR_MEMORIES]
         # The first chart fills short lists. Without real times, which events are recent is only a guess.
         charts = [*faded, counts] if past.log.real else [counts, *faded]
-        self.charts = [np.argsort(-chart[:n_known], kind="stable").astype(np.int32) for chart in charts]
+        self.charts = [
+            np.argsort(-chart[: ranker.n_known], kind="stable").astype(np.int32) for chart in charts
+        ]
 
     def next_lists(self, cases: Cases) -> dict[str, Rows]:
         latest = () if self.ranker.exclude_seen else LATEST

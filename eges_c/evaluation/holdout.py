@@ -41,13 +41,10 @@ class Holdout:
         self.items, self.n_warm, self.n_known = known.union(logged), len(ranked), len(known)
         self.split, self.side, self.rows = split, side.select(self.items), self.items.rows(logged)
         self.counts: Doubles = np.pad(train.traffic[ranked], (0, len(self.items) - len(ranked)))
-        self.cases, self.topn, self.exclude_seen = (
-            split.cases.renumbered(self.rows),
-            min(topn, len(known)),
-            exclude_seen,
-        )
-        ranker = VoteRanker(len(self.items), self.topn, exclude_seen, workers)
-        self.baselines = Baselines(Past(train, self.items), self.counts, self.n_known, ranker)
+        self.cases = split.cases.renumbered(self.rows)
+        self.topn, self.exclude_seen = min(topn, len(known)), exclude_seen
+        ranker = VoteRanker(len(self.items), self.n_known, self.topn, exclude_seen, workers)
+        self.baselines = Baselines(Past(train, self.items), self.counts, ranker)
 
     def segments(self) -> dict[str, Mask]:
         """Mark the items of each segment."""

@@ -30,9 +30,10 @@ class Variant(NamedTuple):
 
 @dataclass(frozen=True)
 class VoteRanker:
-    """Items are numbered by falling popularity, which breaks ties."""
+    """Items are numbered by falling popularity, which breaks ties. The first `n_known` may be listed."""
 
     n_items: int
+    n_known: int
     topn: int
     exclude_seen: bool
     workers: int
@@ -89,4 +90,6 @@ class VoteRanker:
         votes = summed(1e-30 / (1 + fillers.values), fillers.owners, variant.popular[fillers.values], shape)
         if self.exclude_seen:
             return votes + summed(-1e30, seen.owners, seen.values, shape)
-        return votes + np.float32(1e20) * self.history(cases, 0.5, variant.latest)
+        latest = self.history(cases, 0.5, variant.latest)
+        latest.data *= np.float32(1e20) * (latest.indices < self.n_known)
+        return votes + latest

@@ -30,7 +30,7 @@ def cases_of(histories, targets=None):
 
 
 def baselines_of(sessions, topn, exclude_seen=True, **columns):
-    return Baselines(past_of(sessions, **columns), BY_NUMBER, N, VoteRanker(N, topn, exclude_seen, 2))
+    return Baselines(past_of(sessions, **columns), BY_NUMBER, VoteRanker(N, N, topn, exclude_seen, 2))
 
 
 def meetings(log, backward, memory=None):
