@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 ColumnKey = tuple[str, int]
 _MOST_RUNS = 64  # A longer UNION takes longer to plan than its rows take to copy.
+_SPACES = " \t\u00a0\u3000\ufeff"
 _GUESSED_TYPE = re.compile(r"\b(DATE|TIME[A-Z_ ]*|UUID)(?=[\[,)]|$)|^JSON(?=(\[\])*$)")
 
 
@@ -75,10 +76,10 @@ class Files:
     def open(self, connection: "DuckDBPyConnection", plain: list[Path], skipped: int | None = None) -> Table:
         """Read uncompressed forms of the files. `skipped` is given if `tidy` wrote them."""
         if self.kind == "CSV" and skipped is not None:
-            scans = [_csv_scan(Layout(",", layout.names, 0, 0), False) for layout in self.layouts]
+            scans = [_csv_scan(Layout(",", layout.names, 0, 0), {"\\"}) for layout in self.layouts]
         elif self.kind == "CSV":
-            quoted = any(map(_has_quote, plain))
-            scans = [_csv_scan(layout, quoted) for layout in self.layouts]
+            marks = _marks_in(plain)
+            scans = [_csv_scan(layout, marks) for layout in self.layouts]
         elif self.kind == "JSON":
             scans = _json_scans(connection, plain)
         else:
@@ -143,9 +144,14 @@ def _union(connection: "DuckDBPyConnection", selects: list[tuple[_Scan, str]]) -
     return "runs"
 
 
-def _has_quote(path: Path) -> bool:
-    with path.open("rb") as file:
-        return any(b'"' in block for block in iter(partial(file.read, 1 << 18), b""))
+def _marks_in(paths: list[Path]) -> set[str]:
+    """Return the quotes, backslashes and spaces that files may hold, going by one byte of each."""
+    found: set[str] = set()
+    for path in paths:
+        with path.open("rb") as file:
+            while block := file.read(1 << 18):
+                found |= {mark for mark in {'"', "\\", *_SPACES} - found if mark.encode()[0] in block}
+    return found
 
 
 def _keys(names: Iterable[str]) -> list[ColumnKey]:
@@ -205,21 +211,25 @@ def _json_scans(connection: "DuckDBPyConnection", paths: list[Path]) -> list[_Sc
     ]
 
 
-def _csv_scan(layout: Layout, quoted: bool) -> _Scan:
+def _csv_cell(raw: str, marks: set[str]) -> str:
+    """Trim a cell, and make an empty one NULL. Tests cost more than parsing does, so `marks` limits them."""
+    if not marks:
+        return f"nullif({raw}, '')"
+    ends = (f"suffix({raw}, {literal(space)})" for space in _SPACES if space in marks)
+    padded = " OR ".join([f"{raw} NOT BETWEEN '!' AND '~'", *ends])  # Wide spaces sort after ASCII.
+    trimmed = f"nullif(trim({raw}, {literal(_SPACES)} || chr(10) || chr(13)), '')"
+    return rf"CASE WHEN {raw} = '\N' THEN NULL WHEN {padded} THEN {trimmed} ELSE {raw} END"
+
+
+def _csv_scan(layout: Layout, marks: set[str]) -> _Scan:
     """Read trimmed cells as text, without empty rows and repeated headers.
 
     DuckDB overlooks a row's extra cells if they are NULL, so `nullstr` is one that no cell can equal.
     """
     raw = [f"r{at}" for at in range(len(layout.names))]
     spare = [f"s{at}" for at in range(layout.padding)]
-    # trim() is slow, and few cells need it. A no-break space sorts after every ASCII letter.
-    spaces = literal(" \t\r\n\u00a0\u3000")
-    cells = tuple(
-        rf"CASE WHEN {r} = '\N' THEN NULL "
-        f"WHEN {r} NOT BETWEEN '!' AND '~' OR suffix({r}, ' ') OR suffix({r}, chr(9)) "
-        f"OR suffix({r}, chr(160)) THEN nullif(trim({r}, {spaces}), '') ELSE {r} END"
-        for r in raw
-    )
+    quoted = '"' in marks
+    cells = tuple(_csv_cell(r, marks if quoted else marks - {layout.delimiter}) for r in raw)
     types, delimiter = ", ".join(f"{r}: 'VARCHAR'" for r in raw + spare), literal(layout.delimiter)
     options = f""", columns = {{{types}}}, delim = {delimiter}, skip = {layout.skip}, compression = 'none',
         auto_detect = false, header = false, quote = '"', escape = '"', nullstr = chr(10),
@@ -231,9 +241,9 @@ def _csv_scan(layout: Layout, quoted: bool) -> _Scan:
     doubtful = " OR ".join([*(f"{s} <> ''" for s in spare), *swallowed]) or "false"
     # Files that were joined end to end repeat the header.
     header = " AND ".join(
-        f"{r} IS NOT DISTINCT FROM {literal(n)}" for r, n in zip(raw, layout.names, strict=True) if n
+        f"{c} IS NOT DISTINCT FROM {literal(n)}" for c, n in zip(cells, layout.names, strict=True) if n
     )
-    where = rf"""CASE WHEN {doubtful} THEN error('a row is irregular')
-        WHEN r0 BETWEEN '!' AND '~' AND r0 <> '\N' AND r0 <> {literal(layout.names[0])} THEN true -- most rows
+    where = f"""CASE WHEN {doubtful} THEN error('a row is irregular')
+        WHEN {cells[0]} <> {literal(layout.names[0])} THEN true -- most rows
         ELSE coalesce({", ".join(cells)}) IS NOT NULL AND NOT ({header or "false"}) END"""
     return _Scan(layout.names, ("VARCHAR",) * len(raw), cells, "read_csv", options, where)
