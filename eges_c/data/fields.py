@@ -28,9 +28,6 @@ _WORD = re.compile(r"[^\s!-/:-@\[-`{-~\u2010-\u2027\u3001-\u3011]+")  # \w would
 _UNSPACED = re.compile(
     r"([\u0e01-\u0e4e\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\U00020000-\U0003134f]+)"
 )
-# As the separator of a field of words, this cuts unspaced text into pairs of characters, and long texts
-# short. A saved field without it keeps the words that its model was trained on.
-WORD_BREAK = "\u200b"
 MAX_WORDS = 64
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
@@ -87,6 +84,7 @@ class Field:
     separator: str | None = None
     words: bool = False
     edges: tuple[float, ...] | None = None  # A bin includes its lower edge.
+    every_word: bool = False  # the rule of format-1 files: no limit, and no pairs of characters
 
     @classmethod
     def inferred(
@@ -102,7 +100,7 @@ class Field:
         if float in kinds and str not in kinds and len(set(cells) - {None}) > FEW_NUMBERS:
             return cls.binned(name, cells, picks, bins)
         if str in kinds and _PROSE.fullmatch(fold(name)):
-            return cls(name, WORD_BREAK, words=True)
+            return cls(name, words=True)
         listed = str in kinds and any(separator in cell for cell in cells if isinstance(cell, str))
         return cls(name, separator if listed else None)
 
@@ -128,7 +126,7 @@ class Field:
         if not isinstance(cell, str):
             return [] if cell is None else [str(cell) if isinstance(cell, float) else cell]
         if self.words:
-            return list(_words(cell)) if self.separator else _WORD.findall(cell.lower())
+            return _WORD.findall(cell.lower()) if self.every_word else list(_words(cell))
         return [part for part in map(str.strip, cell.split(self.separator)) if part]
 
     def wholes(self, cells: Sequence[Cell]) -> list[Key | None]:

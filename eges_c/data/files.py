@@ -17,6 +17,7 @@ from zlib_ng import gzip_ng, zlib_ng
 
 from eges_c.data import names
 
+HEAD_LINES, HEAD_CHARACTERS = 200, 1 << 18  # how far a header is looked for
 _TABLE_SUFFIXES = {".csv", ".tsv", ".parquet", ".json", ".jsonl", ".ndjson"}
 DATA_SUFFIXES = {*_TABLE_SUFFIXES, ".txt", ".gz", ".pq"}
 _FOREIGN = {
@@ -51,7 +52,8 @@ def form_of(source: str | os.PathLike[str]) -> Literal["log", "sequences", "edge
     if format_of(first) != "CSV":
         return "log"
     with open_bytes(first) as file:
-        head = file.read(1 << 12).decode(errors="replace").replace("\0", "").strip().splitlines() or [""]
+        text = file.read(HEAD_CHARACTERS).decode(errors="replace").replace("\0", "")
+    head = text.strip().splitlines()[:HEAD_LINES] or [""]
     rows = [
         set(map(names.fold, re.split("[,;|\t]", line))) for line in head if not line.startswith(("#", "%"))
     ]

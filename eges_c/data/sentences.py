@@ -65,22 +65,27 @@ def _sure_sequences(path: str | os.PathLike[str]) -> Sequences:
     else:
         return corpus
     raise ValueError(
-        f"{path} {doubt}. Say what it holds, with --format log, edges or sequences\n"
+        f"{path} {doubt}. Say what it holds, with --format log, edges or sequences "
         "(in Python: read_events, ItemGraph.from_edges or LineSentence). A bare log needs header= too"
     )
 
 
 def _forms_columns(corpus: Sequences) -> bool:
-    """Tell whether all lines are pairs, or are equally long with a place for values of another kind."""
-    lengths, n_ids = np.diff(corpus.offsets), len(corpus.vocabulary)
-    if len(lengths) < 5 or (width := int(lengths[0])) > 32 or (lengths != width).any():
+    """Tell whether nearly all lines are pairs, or are equally long with a place for another kind of value."""
+    lengths = np.diff(corpus.offsets)
+    width = int(np.bincount(lengths, minlength=1).argmax())
+    usual = lengths == width  # A title or a cut line does not make a table sequences.
+    if len(lengths) < 5 or width > 32 or usual.mean() < 0.9:
         return False
+    tokens = corpus.tokens[usual.repeat(lengths)]
+    totals = np.bincount(tokens)
+    n_ids = np.count_nonzero(totals)
     if width <= 2:
-        return n_ids > width
-    columns, repeated = corpus.tokens.reshape(-1, width).T, 1 - n_ids / len(corpus.tokens)
+        return bool(n_ids > width)
+    columns, repeated = tokens.reshape(-1, width).T, 1 - n_ids / len(tokens)
     # In sequences, the ids that recur do so in every place. Times, ratings and users keep to their own.
-    counts = (np.bincount(column, minlength=n_ids) for column in columns)
-    shared = min((corpus.counts - own)[own > 0].sum() for own in counts) / columns[1:].size
+    counts = (np.bincount(column, minlength=len(totals)) for column in columns)
+    shared = min((totals - own)[own > 0].sum() for own in counts) / columns[1:].size
     return bool(n_ids > 2 * width and repeated > 0.1 and shared < repeated / (width + 1))
 
 

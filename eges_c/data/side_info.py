@@ -252,7 +252,9 @@ def _check_names(names: list[str]) -> None:
 def _stored_field(stored: dict[str, Any]) -> Field:
     separator, edges = stored["separator"], stored["edges"]
     edges = None if edges is None else tuple(sorted(map(float, edges)))
-    return Field(str(stored["name"]), str(separator) if separator else None, bool(stored["words"]), edges)
+    words = bool(stored["words"])
+    every_word = bool(stored.get("every_word", words))  # A model keeps the rule that it was trained with.
+    return Field(str(stored["name"]), str(separator) if separator else None, words, edges, every_word)
 
 
 def _apply(field: Field, column: FieldColumn) -> tuple[Vocabulary, Rows, Rows]:

@@ -18,11 +18,11 @@ _MISSING = re.compile("|".join(_MISSING_WORDS) + r"|<NA>|\[\]|#[A-Z/0]+[!?]|#N/A
 # In lower case. "NA" and "None" may be a brand's name, but never a number or a time.
 NO_VALUE = ("na", "none", *filter(str.islower, _MISSING_WORDS))
 _NO_NUMBER = {*NO_VALUE, "-", "--", "?", "inf", "-inf", "infinity", "-infinity"}
-_CURRENCY = "$€£¥₹₩"
+_CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩]|USD|EUR|GBP|CHF|CAD|AUD|INR|CNY|JPY|Rs\.?"
 _DIGITS = r"[-+]?(?:(?:0|[1-9]\d{{0,2}}(?:[{0} ']\d{{3}})+|[1-9]\d*)(?:[{1}]\d+)?|[{1}]\d+)"
 _STYLES = {
     mark: re.compile(
-        rf"[{_CURRENCY}]? ?({_DIGITS.format(group, mark)}(?:[eE][-+]?\d+)?)(?:\s?([^\d\s.,]{{1,4}}))?"
+        rf"(?:{_CURRENCY})? ?({_DIGITS.format(group, mark)}(?:[eE][-+]?\d+)?)(?:\s?([^\d\s.,]{{1,4}}))?"
     )
     for mark, group in (".,", ",.")
 }

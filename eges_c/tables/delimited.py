@@ -15,14 +15,12 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from eges_c.data.files import open_bytes
+from eges_c.data.files import HEAD_CHARACTERS, HEAD_LINES, open_bytes
 from eges_c.data.names import fold
 from eges_c.errors import BadRowError
 
 MAX_LINE = 2_000_000
 MAX_COLUMNS = 4096
-HEAD_LINES = 200
-HEAD_CHARACTERS = 1 << 18
 _UNDECODED = re.compile("[\ud800-\udfff]")
 _ESCAPE = re.compile(r'\\(["\\])')
 _UNQUOTED = ("\t", "::")  # Many programs write such text with no quoting, so that " is just a character.
@@ -98,18 +96,14 @@ def _rows(text: Iterable[str], delimiter: str, skipped: int = 0, escaped: bool =
 
     for cells in _parse(tracked(), delimiter):
         start, skipped = skipped, skipped + len(taken)
-        if (
-            cells is None and not escaped and any('\\"' in line for line in taken)
-        ):  # Spark's way to escape a quote
+        if cells is None and not escaped and any('\\"' in line for line in taken):  # as Spark writes a quote
             rest = (_ESCAPE.sub(_unescaped, line) for line in chain(taken, text))
             yield from _rows(rest, delimiter, start, escaped=True)
             return
-        if cells is not None and (len(taken) == 1 or not _are_rows(taken, delimiter)):
+        if cells is not None and (len(taken) == 1 or not _are_rows(taken, delimiter, len(cells))):
             found = [_Row(start, skipped, cells)]
-        elif delimiter in _UNQUOTED:
-            found = [_Row(at, at + 1, _unquoted(line, delimiter)) for at, line in enumerate(taken, start)]
-        else:
-            found = [_Row(start, skipped, [])]
+        else:  # A stray quote spoils no line but its own.
+            found = [_Row(at, at + 1, _line_cells(line, delimiter)) for at, line in enumerate(taken, start)]
         yield from (row for row in found if not row.cells or any(row.cells))
         taken.clear()
 
@@ -132,22 +126,20 @@ def _unescaped(match: re.Match[str]) -> str:
     return '""' if match[1] == '"' else match[1]
 
 
-def _unquoted(line: str, delimiter: str) -> list[str]:
-    return next(_parse([line], delimiter)) or [cell.strip() for cell in line.split(delimiter)]
+def _line_cells(line: str, delimiter: str) -> list[str]:
+    plain = [cell.strip() for cell in line.split(delimiter)] if delimiter in _UNQUOTED else []
+    return next(_parse([line], delimiter)) or plain
 
 
-def _are_rows(taken: list[str], delimiter: str) -> bool:
-    """Tell whether the lines between two quotes are rows in their own right, and not the text of a cell."""
-    if delimiter in _UNQUOTED:
-        return (
-            delimiter in taken[0]
-            and all(delimiter in line for line in taken if line.strip())
-            and (taken[0].count(delimiter) == taken[-1].count(delimiter))
-        )
-    # Prose has commas too, so the lines must also start alike, as ids do.
-    rows = [line.split(delimiter) for line in taken if line.strip()]
-    starts = {re.sub(r"[\w-]+", lambda word: str(word[0].isalpha()), row[0]) for row in rows}
-    return len(starts) == 1 and len(rows[0]) > 1 and len(set(map(len, rows))) == 1
+def _are_rows(taken: list[str], delimiter: str, width: int) -> bool:
+    """Tell whether most lines between two quotes are rows in their own right, and not the text of a cell."""
+    mark = re.escape(delimiter)
+    if delimiter in _UNQUOTED:  # Prose has none of these, so the two quotes may be in any columns.
+        width = max(line.count(delimiter) for line in (taken[0], taken[-1])) + 1
+    elif re.search(f"{mark}(?! )", taken[0] + taken[-1]):
+        mark += "(?! )"  # A space follows the commas of prose.
+    whole = [len(re.split(mark, line)) == width for line in taken if line.strip()]
+    return width > 1 and 2 * sum(whole) > len(whole)
 
 
 def find_layout(path: Path, dialect: Dialect) -> Layout:
@@ -225,8 +217,11 @@ def _header(rows: list[_Row], known: frozenset[str]) -> _Row:
     hits, first = _hits(best, known), fold(best.cells[0])
     # Below a full row, a lone "Product ID", or plain words such as "product" and "Aid", may be values.
     compound = any(hit == "sku" or (hit.endswith("id") and len(hit) > 4) for hit in hits)
-    set_apart = all(row.stop != best.start for row in rows) and not re.search(r"\d", first)
-    sure = (compound or len(hits) > 1) if first in hits else (compound and (set_apart or len(hits) > 1))
+    if first in hits:
+        sure = compound or len(hits) > 1
+    else:
+        set_apart = all(row.stop != best.start for row in rows)
+        sure = compound and (set_apart or len(hits) > 1) and not re.search(r"\d", first)
     return best if hits and (sure or best.start < first_full.start) else first_full
 
 

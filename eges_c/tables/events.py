@@ -37,8 +37,11 @@ from eges_c.tables.times import (
 )
 
 SPILL_BYTES = 1 << 28
-MISSING_IDS = ("NULL", "null", "Null", "NA", "N/A", "n/a", "<NA>", "#N/A", "NaN", "nan", "None", "none",
-               "\\N", "undefined", "(not set)", "(none)", "(null)")  # fmt: skip
+_NO_ID = ("null", "none", "n/a", "undefined", "unknown", "(not set)", "(none)", "(null)")
+MISSING_IDS = (
+    *(spell(word) for word in _NO_ID for spell in (str.lower, str.upper, str.title)),
+    *("NA", "<NA>", "#N/A", "NaN", "nan", "NAN", "NaT", "nil", "\\N"),  # "Nan" and "Na" are names
+)
 # Streamed columns hold no NULL, so these stand for a faulty time or dwell, and for a rounded id.
 _MISSING, _UNREADABLE, _INEXACT = -(2**63) + 1, -(2**63) + 2, "\x01inexact"
 _HEAVIEST = 1e15  # so that the product of two weights fits 32 bits
@@ -358,6 +361,8 @@ class _Reader:
             got["weight"] = got["weight"].astype(np.float32)
         if options.action_weights:
             got["weight"] = got.get("weight", 1) * weights
+        if "weight" in got:
+            self._drop(keep, got["weight"] == 0, "weight 0")
         return EventBatch(**{role: got[role] for role in EventBatch._fields if role in got}).only(keep)
 
     def _drop_without_id(self, keep: Mask, role: str, codes: Rows, sql: str) -> None:

@@ -22,7 +22,7 @@ from eges_c.data.columns import (
     lacks_id,
     with_index,
 )
-from eges_c.data.fields import WORD_BREAK, Field
+from eges_c.data.fields import Field
 from eges_c.data.names import fold
 from eges_c.data.side_info import SideInfo
 from eges_c.errors import BadRowError, NoItemsError
@@ -115,7 +115,7 @@ def read_items(
         except ValueError as error:
             if len(item_table.owners) > len(item_table.items):
                 error.args = (
-                    f"{error}\nThe ids were read from {ids!r}. fields= leaves out the columns of variants, "
+                    f"{error}. The ids were read from {ids!r}. fields= leaves out the columns of variants, "
                     "and query= can PIVOT a table with one property a row",
                 )
             raise
@@ -147,7 +147,7 @@ def _field(
     if option == "numeric":
         return Field.binned(column.name, column.cells, picks, bins)
     if option:
-        return Field(column.name, separator if option == "lists" else WORD_BREAK, option == "words")
+        return Field(column.name, separator) if option == "lists" else Field(column.name, words=True)
     if column.name.endswith(":token_seq"):  # RecBole's mark for values between spaces
         return Field(column.name, " ")
     field = Field.inferred(column.name, column.cells, picks, bins, separator)

@@ -39,7 +39,7 @@ def run_query(table: Table, query: str, readable: list[Path], scratch: Path) -> 
         relation = connection.sql(query)
     except (duckdb.BinderException, duckdb.CatalogException) as error:
         cause = str(error).splitlines()[0]
-        raise ValueError(f"query= fails: {cause:.300}\nThe columns of source are: {names:.1000}") from None
+        raise ValueError(f"query= fails: {cause:.300} The columns of source are: {names:.1000}") from None
     # Stored, since a table is read in several passes, and a join or a grouping has no fixed order.
     relation.to_table("kept.result")
     return "kept.result"

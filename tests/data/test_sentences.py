@@ -114,3 +114,17 @@ def test_a_large_corpus_moves_to_an_unnamed_file(tmp_path, monkeypatch):
     assert corpus.fingerprint() == expected
     assert corpus.counts.sum() == array.size
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("row", ["u{0} p{1}\n", "u{0}\tp{1}\t170000{2}\n"])
+def test_a_title_and_a_cut_line_do_not_make_a_table_sequences(tmp_path, row):
+    rows = "".join(row.format(at // 4, at % 30, at) for at in range(200))
+    (path := tmp_path / "log.txt").write_text(f"Exported on Monday by the shop\n{rows}u9")
+    with pytest.raises(ValueError, match="has columns"):
+        as_corpus(path)
+
+
+@pytest.mark.parametrize("before", [("# " + "x" * 70 + "\n") * 100, "feature," * 1000])
+def test_a_header_is_found_far_into_a_text_file(tmp_path, before):
+    (path := tmp_path / "log.txt").write_text(before + "user,item\n")
+    assert form_of(path) == "log"

@@ -128,7 +128,7 @@ def test_a_model_of_walks_walks_the_new_log():
         assert (updated.wv.vectors == expected.wv.vectors).all()
 
 
-@pytest.mark.parametrize("form", ["edges", "undirected-edges"])
+@pytest.mark.parametrize("form", ["edges", "undirected-edges", "sequences"])
 def test_the_format_is_remembered(form):
     for number in (1, 2):
         Path(f"{number}.txt").write_text("".join(f"a{at} a{at + number}\n" for at in range(9)))

@@ -42,3 +42,8 @@ def test_a_title_is_skipped_where_no_name_is_known(write):
 def test_limits(write, piece, count):
     with pytest.raises(ValueError, match="at most"):
         find_layout(write(piece * count), DIALECT)
+
+
+def test_an_item_whose_values_are_usual_names_is_not_the_header(write):
+    path = write("ref,maker,kind\nr1,A,x\nr2,Item,SKU\nr3,A,x\n")
+    assert find_layout(path, Dialect(frozenset({"item", "sku"}))).names == ("ref", "maker", "kind")

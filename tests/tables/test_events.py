@@ -292,3 +292,14 @@ def test_a_point_beside_decimal_commas_is_not_guessed_at():
     with pytest.raises(ValueError, match=r"'1\.200' as a weight"):
         read_events(table, weight="n")
     assert read_events(table[:1], weight="n").weights.tolist() == [2.5]
+
+
+def test_events_of_no_weight_are_dropped_and_counted():
+    rows = (1, "a", "view", 2), (1, "b", "buy", 0), (1, "c", "buy", 1), (1, "d", "buy", 3)
+    sessions = read_events(log(*rows, columns="user item action n"), weight="n", action_weights={"view": 0})
+    assert (list(sessions), sessions.summary.dropped) == ([["c", "d"]], {"weight 0": 2})
+
+
+@pytest.mark.parametrize("word", ["NONE", "(NULL)", "Undefined", "unknown", "NaT"])
+def test_a_word_for_no_id_counts_in_any_usual_case(word):
+    assert list(read_events(log(("Nan", "a"), (word, "b"), ("Nan", word), columns="user item"))) == [["a"]]

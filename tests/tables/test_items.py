@@ -195,3 +195,19 @@ def test_the_model_settles_which_column_holds_the_titles_ids(write):
     assert Titles(path, Vocabulary([1])).get(1) == Titles(path, Vocabulary(["a"])).get("a") == "Hat"
     with pytest.raises(ValueError, match="'id' or 'sku'"):
         Titles(path, Vocabulary([1, "a"]))
+
+
+@pytest.mark.parametrize("currency", ["EUR ", "R$ ", "US$", "Rs. "])
+def test_a_price_may_follow_the_name_of_its_currency(write, currency):
+    path = write("sku,price\n" + "".join(f"a{at},{currency}{at}.25\n" for at in range(40)))
+    assert read_items(path, bins=2).fields[0].edges == (20.25,)
+
+
+def test_a_saved_field_keeps_its_rule_for_words(write):
+    text = "红色裙 " + " ".join(f"w{at}" for at in range(100))
+    meta, arrays = read_items(write(f"sku,title\na,{text}\n")).to_arrays()
+    [field] = SideInfo.from_arrays(meta, arrays).fields
+    assert field.parts(text) == ["红色", "色裙", *text.split()[1:63]]
+    del meta["fields"][0]["every_word"]  # as in format 1
+    resaved = SideInfo.from_arrays(meta, arrays).to_arrays()
+    assert SideInfo.from_arrays(*resaved).fields[0].parts(text) == text.split()

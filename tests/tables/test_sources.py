@@ -179,3 +179,28 @@ def test_a_note_in_a_spare_column(write):
     with pytest.raises(ValueError, match=r"line 3.*header="):
         cells_of(path)
     assert cells_of(path, header=["sku", "n", "note"])[1] == ("2", "b", "note")
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", ", "])
+@pytest.mark.parametrize("last", ['Single 7"', "Single"])
+def test_a_stray_quote_spoils_only_its_own_line(write, delimiter, last):
+    rows = [(f"{at:x}", "A song") for at in range(400)]
+    rows[300], rows[350] = ("open", '"Heroes'), ("shut", last)
+    path = write("\n".join(map(delimiter.join, [("sku", "title"), *rows])))
+    with pytest.raises(ValueError, match="line 302: a quote is misplaced"):
+        cells_of(path)
+    assert cells_of(path, skip_bad_rows=True) == rows[:300] + rows[301:]
+
+
+@pytest.mark.parametrize("text", ["a\nb", "Soft, warm\nWash, dry\nRed, big", "1,5 kg\n\nnet"])
+@pytest.mark.parametrize("at", [0, 1, 2])
+def test_a_cell_of_several_lines_may_be_in_any_column(write, text, at):
+    row = [text if column == at else "x" for column in range(3)]
+    line = ",".join(f'"{cell}"' if cell == text else cell for cell in row)
+    assert cells_of(write(f"sku,b,c\n{line}\n")) == [tuple(row)]
+
+
+@pytest.mark.parametrize("space", [" ", "\t", "\u00a0", "\u3000"])
+def test_a_late_cell_is_trimmed_and_a_late_header_left_out(write, space):
+    path = write("sku,n\n" + "1,a\n" * 70_000 + f"\ufeffsku,n\n{space}2,b{space}\n{space},\n3,\\N\n")
+    assert cells_of(path)[69_999:] == [("1", "a"), ("2", "b"), ("3", None)]
