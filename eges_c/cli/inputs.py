@@ -53,11 +53,10 @@ def read_inputs(
     seed: int | None = None,
 ) -> Inputs:
     """Read both files. The corpus is walks for edges, and wherever `walks` is given."""
-    form = settled_form(events, form, log)
     side = read_side(table)
     if side is not None:
         note(f"{table['source']}: {describe_side(side)}")
-    source = read_source(events, form, log)
+    form, source = read_source(events, form, log)
     text, account = describe_source(source, form, side)
     note(f"{events}: {text}")
     if walks is not None or is_graph(form):
@@ -66,29 +65,21 @@ def read_inputs(
     return Inputs(source, side, account)
 
 
-def settled_form(events: str, form: str | None, log: Given) -> str:
-    """Return what a file holds. An option for logs makes it a log."""
-    from eges_c.data.sentences import as_corpus
+def read_source(events: str, form: str | None, log: Given) -> tuple[str, Any]:
+    """Return what a file holds, and its graph or corpus. An option for logs makes it a log."""
+    from eges_c.data.sentences import as_corpus, read_sequences
 
     if log and form not in (None, "log"):
         raise click.UsageError(f"{LOG.flags[next(iter(log))]} is for a log, not for --format {form}.")
     find_files(events)
-    if form or log:
-        return form or "log"
-    if (found := form_of(events)) == "edges":  # Nothing shows whether they are directed.
+    found = form or ("log" if log else form_of(events))
+    if found == "log":
+        return found, eges_c.read_events(events, **log)
+    if found == "sequences":  # `as_corpus` refuses lines that could as well be a log or edges.
+        return found, read_sequences(events) if form else as_corpus(events)
+    if not form:  # Nothing shows whether they are directed.
         raise MistakeError(f"{events} holds edges: give --format edges or undirected-edges")
-    if found == "sequences":
-        as_corpus(events)  # which refuses lines that could as well be a log or edges
-    return found
-
-
-def read_source(events: str, form: str, log: Given) -> Any:
-    """Return a graph for edges, and a corpus otherwise."""
-    from eges_c.data.sentences import read_sequences
-
-    if is_graph(form):
-        return eges_c.ItemGraph.from_edges(events, directed=form == "edges")
-    return read_sequences(events) if form == "sequences" else eges_c.read_events(events, **log)
+    return found, eges_c.ItemGraph.from_edges(events, directed=form == "edges")
 
 
 def read_side(table: Given) -> "SideInfo | None":

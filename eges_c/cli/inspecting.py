@@ -5,14 +5,7 @@ from typing import Any
 
 import click
 
-from eges_c.cli.inputs import (
-    describe_side,
-    describe_source,
-    form_option,
-    read_side,
-    read_source,
-    settled_form,
-)
+from eges_c.cli.inputs import describe_side, describe_source, form_option, read_side, read_source
 from eges_c.cli.options import LOG, PATH, TABLE, json_option
 from eges_c.cli.output import result, some
 from eges_c.cli.program import Command, Given
@@ -34,8 +27,8 @@ def inspect(events: str, form: str | None, as_json: bool, log: Given, table: Giv
       eges inspect clicks.csv
       eges inspect clicks.csv --gap 30m --items products.csv --json
     """
-    form, side = settled_form(events, form, log), read_side(table)
-    source = read_source(events, form, log)
+    side = read_side(table)
+    form, source = read_source(events, form, log)
     text, account = describe_source(source, form, side)
     lines = [f"{events}: {text}"]
     plain: Given = {"format": form, "log": account}

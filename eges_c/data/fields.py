@@ -29,6 +29,7 @@ _UNSPACED = re.compile(
     r"([\u0e01-\u0e4e\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\U00020000-\U0003134f]+)"
 )
 MAX_WORDS = 64
+_SPELLED = (datetime.date, datetime.time, datetime.timedelta, UUID)
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
@@ -51,9 +52,7 @@ def plain(value: Any) -> Cell:
     if isinstance(value, datetime.datetime):
         moment = value.astimezone(datetime.UTC) if value.tzinfo else value
         return moment.replace(tzinfo=None).isoformat(" ").removesuffix(" 00:00:00")
-    if isinstance(value, datetime.date | datetime.time | datetime.timedelta | UUID) or type(
-        value
-    ).__name__ in ("Period", "Interval"):
+    if isinstance(value, _SPELLED) or type(value).__name__ in ("Period", "Interval"):
         return str(value)
     if isinstance(value, bytes):
         return plain(value.decode(errors="backslashreplace"))

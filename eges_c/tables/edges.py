@@ -9,7 +9,7 @@ from eges_c.data import names
 from eges_c.data.vocabulary import Vocabulary
 from eges_c.tables.delimited import Dialect
 from eges_c.tables.sources import read_table
-from eges_c.tables.table import Encoder, Table
+from eges_c.tables.table import Encoder, Table, renumber
 
 _ROLES = ("source", "target", "weight")
 
@@ -35,7 +35,7 @@ def _find_columns(table: Table) -> list[int]:
 
 def _read(table: Table) -> tuple[Vocabulary, Rows, Rows, Doubles | None]:
     source, target, *weight = _find_columns(table)
-    encode = Encoder(all(table.is_integer(at) or table.is_fraction(at) for at in (source, target)))
+    encode = Encoder(all(map(table.is_number, (source, target))))
     numbers = [f"coalesce({table.numbers(at)}, 'nan')" for at in weight]
     ends = [(table.ids(at), encode) for at in (source, target)]
     sources, targets, *weights = table.collect(*ends, *((number, np.asarray) for number in numbers))
@@ -46,5 +46,5 @@ def _read(table: Table) -> tuple[Vocabulary, Rows, Rows, Doubles | None]:
     if values is not None and np.isnan(values).any():
         text = table.first(weight[0], f"isnan({numbers[0]})")
         raise ValueError(f"{table.where(weight[0], text)}: the weight {text!r:.80} is not a plain number")
-    vocabulary = encode.renumber(codes.reshape(-1))
+    vocabulary = renumber(encode.vocabulary, codes.reshape(-1))
     return vocabulary, codes[:, 0].copy(), codes[:, 1].copy(), values

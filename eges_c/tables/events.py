@@ -168,9 +168,8 @@ class _Options:
 
     @property
     def missing(self) -> list[str]:
-        return list(
-            dict.fromkeys(filter(None, MISSING_IDS if self.missing_ids is None else self.missing_ids))
-        )
+        words = MISSING_IDS if self.missing_ids is None else self.missing_ids
+        return list(dict.fromkeys(filter(None, words)))
 
     @property
     def needs(self) -> dict[str, list[str]]:

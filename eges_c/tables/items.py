@@ -29,7 +29,7 @@ from eges_c.errors import BadRowError, NoItemsError
 from eges_c.tables.cells import refuse_vectors, unmarked, with_numbers
 from eges_c.tables.delimited import Dialect
 from eges_c.tables.sources import read_table
-from eges_c.tables.table import FRACTION, INTEGER, Encoder, Table
+from eges_c.tables.table import FRACTION, INTEGER, Encoder, Table, renumber
 
 Names = str | Sequence[str] | None
 
@@ -230,7 +230,7 @@ def _item_table(table: Table, item: int, fields: list[tuple[str, int]], skip_bad
             (picks,) = table.collect((f"coalesce(unnest({lists[at]})::VARCHAR, '')", encode), where=good)
         cells = (parse(str(text)) if text else None for text in encode.vocabulary)
         columns.append(column_of(name, cells, picks, rows))
-    return ItemTable(items.renumber(owners), owners, columns)
+    return ItemTable(renumber(items.vocabulary, owners), owners, columns)
 
 
 def _flattened(table: Table, at: int) -> str:

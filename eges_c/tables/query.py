@@ -56,10 +56,7 @@ def _check(connection: "DuckDBPyConnection", query: str) -> None:
         raise ValueError(f"query= must be one SELECT over the table source{pivot}")
     nodes = list(_nodes(tree))
     steps = [step["key"] for node in nodes for step in node.get("cte_map", {}).get("map", [])]
-    tables = {
-        "source",
-        *(step.lower() for step in steps if not re.search(r"[./]", step)),
-    }  # not a file's name
+    tables = {"source", *(step.lower() for step in steps if not re.search(r"[./]", step))}  # no file names
     for node in nodes:
         if node.get("type") == "BASE_TABLE":
             name, allowed = ".".join(node["qualified_name"]["path"]), tables

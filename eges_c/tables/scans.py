@@ -65,17 +65,15 @@ class Files:
         is_utf8 = kind == "Parquet" or codecs.lookup(dialect.encoding).name == "utf-8"
         self.regular = is_utf8 and all(layout.regular for layout in self.layouts)
 
-    def tidy(self, copies: list[Path]) -> int:
-        """Write copies that DuckDB can read. Return how many bad lines were left out."""
+    def tidy(self, at: int, copy: Path) -> int:
+        """Write a copy of a file that DuckDB can read. Return how many bad lines were left out."""
         if self.kind == "JSON":
-            return sum(tidy_json(path, self.dialect, copies[at]) for at, path in enumerate(self.paths))
-        return sum(
-            tidy(path, self.layouts[at], self.dialect, copies[at]) for at, path in enumerate(self.paths)
-        )
+            return tidy_json(self.paths[at], self.dialect, copy)
+        return tidy(self.paths[at], self.layouts[at], self.dialect, copy)
 
     def open(self, connection: "DuckDBPyConnection", plain: list[Path], skipped: int | None = None) -> Table:
         """Read uncompressed forms of the files. `skipped` is given if `tidy` wrote them."""
-        if self.kind == "CSV" and skipped is not None:
+        if self.kind == "CSV" and skipped is not None:  # A copy's cells are trimmed, but may be \N.
             scans = [_csv_scan(Layout(",", layout.names, 0, 0), {"\\"}) for layout in self.layouts]
         elif self.kind == "CSV":
             marks = _marks_in(plain)

@@ -52,15 +52,15 @@ def _as_known(column: FieldColumn, like: SideInfo) -> FieldColumn:
         return column
     if like.fields[at].edges is not None:
         return with_numbers(column, None, asked=True)
-    coded = column.texts and any(re.fullmatch(r"\d+\.\d+0", str(value)) for value in like.values[at])
-    return column._replace(cells=column.texts) if coded and column.texts else column
+    if column.texts and any(re.fullmatch(r"\d+\.\d+0", str(value)) for value in like.values[at]):
+        return column._replace(cells=column.texts)
+    return column
 
 
 def _known(like: SideInfo, name: str) -> Field | None:
+    """Return a field's rule. An empty column has none yet."""
     at = like.find_field(name)
-    return (
-        None if at is None or not len(like.values[at]) else like.fields[at]
-    )  # an empty column has no rule yet
+    return like.fields[at] if at is not None and len(like.values[at]) else None
 
 
 def _read(source: Any) -> SideInfo:

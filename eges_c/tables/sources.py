@@ -77,7 +77,7 @@ def read_table(
             with suppress(*(duckdb.InvalidInputException, StreamError) * (files.kind != "Parquet")):
                 return attempt(lambda connection: files.open(connection, plain), plain)
         tidied = [copy.with_name(f"tidy-{copy.name}") for copy in copies]
-        skipped = files.tidy(tidied)
+        skipped = sum(files.tidy(at, copy) for at, copy in enumerate(tidied))
         return attempt(lambda connection: files.open(connection, tidied, skipped), tidied)
 
 

@@ -59,9 +59,6 @@ class Encoder:
         """The texts so far, with "" in row 0."""
         return Vocabulary.wrap(self._index.ids)
 
-    def renumber(self, tokens: Rows) -> Vocabulary:
-        return renumber(self.vocabulary, tokens)
-
 
 def renumber(vocabulary: Vocabulary, tokens: Rows) -> Vocabulary:
     """Return the ids that `tokens` holds, in order of first appearance, and rewrite it to match."""
@@ -88,11 +85,8 @@ class Table:
     _rows: str = "source"
     _streaming: ExitStack = field(default_factory=ExitStack)
 
-    def is_integer(self, at: int) -> bool:
-        return bool(INTEGER.fullmatch(self.types[at]))
-
-    def is_fraction(self, at: int) -> bool:
-        return bool(FRACTION.fullmatch(self.types[at]))
+    def is_number(self, at: int) -> bool:
+        return bool(INTEGER.fullmatch(self.types[at]) or FRACTION.fullmatch(self.types[at]))
 
     def is_nested(self, at: int) -> bool:
         return self.types[at].endswith("]") or self.types[at].startswith(("STRUCT", "MAP", "UNION"))
@@ -146,7 +140,7 @@ class Table:
         return f"coalesce(c{at}::VARCHAR, '')"
 
     def encoder(self, at: int, reserved: Sequence[str] = ()) -> Encoder:
-        return Encoder(self.is_integer(at) or self.is_fraction(at), reserved)
+        return Encoder(self.is_number(at), reserved)
 
     def ids(self, at: int, inexact: str | None = None) -> str:
         """Return SQL for a column of ids, as text. A missing one is "", and 12.0 is 12.
@@ -159,9 +153,9 @@ class Table:
                 f"column {self.names[at]!r} holds {self.types[at]:.80}, but an id is a string or an integer: "
                 "unpack it with query="
             )
-        if self.is_integer(at):
+        if INTEGER.fullmatch(self.types[at]):
             return text
-        if self.is_fraction(at):  # pandas turns integers to floats if one is missing
+        if self.is_number(at):  # pandas turns integers to floats if one is missing
             plain = "false"  # true for the rows that need no closer look
             limit = {"FLOAT": 2**24, "DOUBLE": 2**53}.get(self.types[at], 10**37)
             lost = f"NOT isnan({column}) AND ({column} <> round({column}) OR abs({column}) >= {limit})"
@@ -185,7 +179,7 @@ class Table:
 
     def numbers(self, at: int) -> str:
         """Return SQL for a column as DOUBLE; NULL where it is missing or no number."""
-        if self.is_integer(at) or self.is_fraction(at):
+        if self.is_number(at):
             return f"c{at}::DOUBLE"
         if self.types[at] == "INTERVAL":
             return f"epoch(c{at})"
