@@ -146,7 +146,8 @@ def _written(table: Table, at: int, spelling: str | None) -> tuple[str, str | No
 
 
 def _iso_or(text: str, other: str) -> str:
-    iso = f"TRY_CAST({text} AS TIMESTAMPTZ)"
+    # After a space, DuckDB looks an offset up among the names of zones, which is a hundred times slower.
+    iso = f"TRY_CAST(replace(replace({text}, ' +', '+'), ' -', '-') AS TIMESTAMPTZ)"
     is_iso = f"{text} LIKE {_ISO} AND TRY_CAST(left({text}, 10) AS DATE) IS NOT NULL"
     # An abbreviation may stand for several zones: BST is London's summer, and Dhaka.
     is_plain = f"(({text})[-2] < 'A' OR regexp_matches({text}, '(UTC|GMT|/[\\w-]+)$'))"

@@ -64,3 +64,8 @@ def test_spellings_may_be_mixed_in_any_order(write, step):
     spellings = ["1710511200"] * 11_000 + ["2024-03-15 15:00:00 Europe/Paris", "15/03/2024 14:00"]
     rows = "".join(f"u,a,{spelled}\n" for spelled in spellings[::step])
     assert set(read_events(write(f"user,item,time\n{rows}")).times.tolist()) == {MOMENT * 10**6}
+
+
+@pytest.mark.parametrize("time", ["12:00:00 +0200", "12:00 +02:00", "05:00:00.000 -0500", "15:30:00 +0530"])
+def test_an_offset_may_follow_a_space(write, time):
+    assert read_events(write(f"user,item,ts\n1,a,2024-03-15 {time}\n")).times.tolist() == [1710496800 * 10**6]
