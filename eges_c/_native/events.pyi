@@ -5,16 +5,7 @@ from numpy.typing import NDArray
 from eges_c._util.arrays import Floats, Offsets, Rows
 
 def id_keys(text: NDArray[Any], offsets: Offsets) -> NDArray[Any]: ...
-def scatter(
-    owners: Rows,
-    items: Rows,
-    moments: Offsets,
-    amounts: Floats,
-    cursors: Offsets,
-    tokens: Rows,
-    times: Offsets,
-    weights: Floats,
-) -> None: ...
+def scatter(owners: Rows, values: NDArray[Any], cursors: Offsets, target: NDArray[Any]) -> None: ...
 def sort_by_time(offsets: Offsets, tokens: Rows, times: Offsets, weights: Floats) -> None: ...
 def shuffle_ties(
     offsets: Offsets, tokens: Rows, times: Offsets, weights: Floats, keys: NDArray[Any]

@@ -37,27 +37,16 @@ def id_keys(const uint8_t[::1] text, const int64_t[::1] offsets):
     return np.asarray(keys)
 
 
-def scatter(
-    const int32_t[::1] owners, const int32_t[::1] items, const int64_t[::1] moments, const float[::1] amounts,
-    int64_t[::1] cursors, int32_t[::1] tokens, int64_t[::1] times, float[::1] weights,
-):
-    """Write each item, moment and amount at its owner's cursor, and advance that."""
-    cdef int64_t i, place, n = owners.shape[0]
-    cdef bint timed = times.shape[0] > 0
-    for i in range(n):
-        if i + 2 * AHEAD < n:
-            prefetch(&cursors[owners[i + 2 * AHEAD]])
-            place = cursors[owners[i + AHEAD]]
-            prefetch(&tokens[place])
-            if timed:
-                prefetch(&times[place])
-        place = cursors[owners[i]]
-        cursors[owners[i]] += 1
-        tokens[place] = items[i]
-        if timed:
-            times[place] = moments[i]
-        if weights.shape[0]:
-            weights[place] = amounts[i]
+def scatter(const int32_t[::1] owners, const column[::1] values, int64_t[::1] cursors, column[::1] target):
+    """Write each value at its owner's cursor, and advance that."""
+    cdef int64_t i, n = owners.shape[0]
+    with nogil:
+        for i in range(n):
+            if i + 2 * AHEAD < n:
+                prefetch(&cursors[owners[i + 2 * AHEAD]])
+                prefetch(&target[cursors[owners[i + AHEAD]]])
+            target[cursors[owners[i]]] = values[i]
+            cursors[owners[i]] += 1
 
 
 cdef int sort_long(int64_t size, int32_t* tokens, int64_t* keys, float* weights) except -1 with gil:

@@ -80,8 +80,13 @@ class Log:
         size = int(bounds[-1])
         tokens, times = np.empty(size, np.int32), np.empty(size * self._timed, np.int64)
         weights = np.empty(size * self._weighted, np.float32)
+        targets: dict[str, NDArray[Any]] = {"item": tokens, "time": times, "weight": weights}
+        # Each column has cursors of its own, so that they can move side by side.
+        columns = [(name, cursors.copy(), target) for name, target in targets.items() if len(target)]
         for batch in self:
-            scatter(owners_of(batch), batch.item, batch.time, batch.weight, cursors, tokens, times, weights)
+            owners = owners_of(batch)
+            jobs = ((owners, getattr(batch, name), own, target) for name, own, target in columns)
+            run_jobs(lambda _, job: scatter(*job), jobs, usable_cores())
         self._held.clear()
         if self._timed:
             parts = (bounds[part.start : part.stop + 1] for part in runs(bounds, JOB))
