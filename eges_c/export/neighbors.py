@@ -17,6 +17,7 @@ from eges_c.data.vocabulary import Keys
 from eges_c.export.approximate import Shortlists, calibrate, cluster, sample_of
 from eges_c.export.destination import check_destination
 from eges_c.export.formulas import CHOICES, refuse_formulas
+from eges_c.export.guard import guarded
 from eges_c.export.writers import FORMATS, Lists, no_rows, suffix_of, write_neighbors
 from eges_c.ranking.field_filter import FieldFilter, Fields
 from eges_c.ranking.ranker import NEXT
@@ -58,6 +59,12 @@ class ExportOptions:
         one_of("by", self.by, ("recommend", "similarity"))
         one_of("method", self.method, ("auto", "exact", "approximate"))
         one_of("formulas", self.formulas, CHOICES)
+
+    @property
+    def kind(self) -> dict[str, Any]:
+        """What sets this table apart from those that are meant to differ. See `guarded`."""
+        given = {name: getattr(self, name) is not None for name in ("items", "candidates")}
+        return given | {name: getattr(self, name) for name in ("topn", "by", "where", "same", "different")}
 
 
 @dataclass
@@ -193,7 +200,8 @@ def export(
             if not report.rows and not options.force:  # while the old file is still in place
                 raise no_rows("no item has a neighbour that passes the filters")
 
-        write_neighbors(path, snapshot.items, counted(), escape=options.formulas == "escape")
+        with guarded(path, options.kind, snapshot.catalogue.traffic, options.force) as watch:
+            write_neighbors(path, snapshot.items, watch(counted()), escape=options.formulas == "escape")
     return report
 
 
