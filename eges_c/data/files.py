@@ -111,6 +111,11 @@ def _given_folder(source: str) -> Path:
     return path if path.exists() else Path(*takewhile(lambda part: glob.escape(part) == part, path.parts))
 
 
+def source_name(source: Any) -> str | None:
+    """Return the name of a file or folder without its path, or None for data in memory."""
+    return _given_folder(os.fspath(source)).absolute().name if is_path(source) else None
+
+
 def partitions(source: str, files: list[Path]) -> list[dict[str, str | None]]:
     """Return each file's columns from folders such as day=2024-03-01, the given one and those below it."""
     above = max(len(_given_folder(source).parts) - 1, 0)

@@ -47,11 +47,15 @@ def as_corpus(sentences: Sentences) -> Corpus:
 class SequenceFile(Sequences):
     """Sequences from a text file, so that a model knows to read later files in the same way."""
 
+    source_name: str | None = None
+
 
 def read_sequences(path: str | os.PathLike[str]) -> SequenceFile:
     """Read a file that is known to hold a sequence on each line."""
     corpus = _encode(_text_blocks(Path(path).expanduser()))
-    return SequenceFile(corpus.vocabulary, corpus.tokens, corpus.offsets)
+    sequences = SequenceFile(corpus.vocabulary, corpus.tokens, corpus.offsets)
+    sequences.source_name = Path(path).name
+    return sequences
 
 
 def _sure_sequences(path: str | os.PathLike[str]) -> Sequences:

@@ -8,8 +8,9 @@ import numpy as np
 from eges_c import defaults
 from eges_c._util.arrays import Doubles, Rows, spans
 from eges_c.data.corpus import Corpus, count_rows, rank_rows
+from eges_c.data.files import source_name
 from eges_c.data.log_marks import edge_marks
-from eges_c.data.provenance import Provenance, Reading
+from eges_c.data.provenance import Lineage, Provenance, Reading
 from eges_c.data.sentences import Sentences, as_corpus
 from eges_c.data.vocabulary import Key, Vocabulary
 from eges_c.graph.adjacency import BLOCK, Adjacency, Edges
@@ -49,7 +50,9 @@ class ItemGraph:
         order = rank_rows(*count_rows(ends, len(vocabulary)))
         adjacency = _renumbered(lambda: _walkable(arrays, directed), order, len(vocabulary))
         reading = Reading("edges" if directed else "undirected-edges")
-        origin = Provenance(reading, absorbed=edge_marks(vocabulary, *arrays))
+        origin = Provenance(
+            reading, absorbed=edge_marks(vocabulary, *arrays), lineage=Lineage(source_name(edges))
+        )
         return cls(
             vocabulary.take(order), adjacency, np.maximum(adjacency.totals, adjacency.incoming()), origin
         )

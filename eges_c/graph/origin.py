@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from eges_c.data.corpus import Corpus
+from eges_c.data.corpus import Corpus, Sequences
 from eges_c.data.log_marks import marks_of
-from eges_c.data.provenance import Provenance, Reading
+from eges_c.data.provenance import Lineage, Provenance, Reading
 from eges_c.data.sentences import SequenceFile
 from eges_c.data.side_info import SideInfo
 from eges_c.graph.walks import Walks
@@ -21,4 +21,11 @@ def origin_of(corpus: Corpus, side: SideInfo | None = None) -> Provenance:
     log = Reading("sequences") if isinstance(corpus, SequenceFile) else None
     if isinstance(corpus, Sessions):
         log = Reading("log", corpus.options, corpus.queried, corpus.given)
-    return Provenance(log, table, absorbed=marks_of(corpus))
+    return Provenance(log, table, absorbed=marks_of(corpus), lineage=_lineage(corpus))
+
+
+def _lineage(corpus: Corpus) -> Lineage:
+    source = corpus.source_name if isinstance(corpus, Sessions | SequenceFile) else None
+    if isinstance(corpus, Sequences) and corpus.times is not None and corpus.n_tokens:
+        return Lineage(source, int(corpus.times.min()), int(corpus.times.max()))
+    return Lineage(source)

@@ -48,6 +48,8 @@ def read_update(
         corpus = unabsorbed(corpus, origin.absorbed, before.absorbed)
     provenance = before.adopting(origin if old.weights.settings.on_walks else replace(origin, walks=None))
     provenance = provenance.absorbing(origin.absorbed).restoring(restored).retiring(retired)
+    if corpus.n_tokens:
+        provenance = provenance.followed_by(origin)
     update = Update(_walked(corpus, before), side, provenance, retire_after)
     if not force:
         update.check(old)

@@ -19,6 +19,7 @@ class ModelSummary:
     items_with_side_info: int
     fields: dict[str, int]  # the trained values of each
     losses: list[float]
+    ranked_tasks: list[str]  # of "next" and "user", those whose lists a learned ranker orders
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "ModelSummary":
@@ -34,6 +35,7 @@ class ModelSummary:
             int(np.count_nonzero(catalogue.side.held.lengths)),
             {f.name: len(values) for f, values in zip(weights.side.fields, weights.side.values, strict=True)},
             list(snapshot.losses),
+            sorted(snapshot.ranker.networks) if snapshot.ranker else [],
         )
 
     def __str__(self) -> str:

@@ -15,6 +15,7 @@ from eges_c._util.arrays import Mask, Rows
 from eges_c._util.checks import one_of, real_number
 from eges_c.data import names
 from eges_c.data.corpus import Owners
+from eges_c.data.files import source_name
 from eges_c.data.vocabulary import Vocabulary
 from eges_c.errors import BadRowError, MissingColumnError, NoEventsError
 from eges_c.tables.actions import Actions, keeps_all
@@ -136,7 +137,9 @@ def read_events(
         skip_bad_rows=bool(skip_bad_rows),
     )
     dialect = Dialect(known, options.header, delimiter, encoding, skip_bad_rows)
-    return read_table(source, dialect, lambda table: _read(table, options), query)
+    sessions = read_table(source, dialect, lambda table: _read(table, options), query)
+    sessions.source_name = source_name(source)
+    return sessions
 
 
 @dataclass(frozen=True)

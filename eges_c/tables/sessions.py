@@ -71,6 +71,7 @@ class Sessions(Sequences):
             They hold neither `since`, `until` nor the query.
         queried: Whether the log was read through a query.
         given: The options that the caller named. The rest are defaults, or were chosen from the data.
+        source_name: The name of the file or folder, without its path.
     """
 
     def __init__(
@@ -86,6 +87,7 @@ class Sessions(Sequences):
         super().__init__(vocabulary, tokens, offsets, **columns)
         self.summary, self.options, self.queried = summary, options, queried
         self.given: list[str] = []
+        self.source_name: str | None = None
 
     def summary_with(self, side_info: SideInfo) -> LogSummary:
         """Return the summary, with how many of the items have any side information."""
