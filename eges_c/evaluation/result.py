@@ -105,7 +105,7 @@ class Evaluation:
             for method, row in methods.items()
         ]
         table = (f"  {line}" for line in aligned([["", *self._header()], *rows]))
-        lines = [self._verdict(), *self._setting(), "", next(table)]
+        lines = [self.verdict, *self._setting(), "", next(table)]
         for segment, methods in self.scores.items():
             lines += [self._caption(segment), *islice(table, len(methods))]
         return "\n".join([*lines, "", self._link_line()]).rstrip()
@@ -113,7 +113,7 @@ class Evaluation:
     def _repr_html_(self) -> str:
         return render(
             "evaluation/result.html",
-            verdict=self._verdict(),
+            verdict=self.verdict,
             setting=self._setting(),
             header=self._header(),
             tables={self._caption(segment): methods for segment, methods in self.scores.items()},
@@ -121,7 +121,9 @@ class Evaluation:
             spelled=_spelled,
         )
 
-    def _verdict(self) -> str:
+    @property
+    def verdict(self) -> str:
+        """The ratio and its interval, in words."""
         value, low, high = self.hit_ratio
         if value in (0, math.inf):
             return f"{self.model} has hits, and no baseline has any" if value else f"{self.model} has no hit"

@@ -70,7 +70,7 @@ def attention_charts(attention: Attention) -> tuple[str, str]:
 
 def map_chart(item_map: ItemMap, names: list[object]) -> MapChart:
     """`names` has an entry for each point."""
-    _, warm, points, (field, labels, groups, _) = item_map
+    _, warm, points, (field, labels, groups, *_) = item_map
     palette = PALETTE[: len(labels)]
     if field is None:
         palette = [COLD] * (not warm.all())

@@ -6,10 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from eges_c._util.arrays import Doubles, Floats, Mask, Rows, unit
-from eges_c._util.text import short
 from eges_c.data.side_info import SideInfo
-from eges_c.data.vocabulary import Key, Ranking
-from eges_c.evaluation.holdout import HEAD_SHARE
+from eges_c.data.vocabulary import Key
 from eges_c.ranking.recommender import Recommender
 from eges_c.report.layout import nearest, place
 
@@ -17,14 +15,16 @@ MAPPED_POPULAR, MAPPED_OTHERS, MAPPED_COLD = 1500, 1200, 300
 ATTENDED = 300  # items in each band of popularity
 BANDS = (0, 3, 10, 30, 100, 300, 1000, 10_000)  # events
 COLOURS = 10
-EXAMPLES, NEIGHBOURS, FACTS = 4, 5, 5
+LEAST_AGREEMENT = 0.1  # a field explains the map if neighbours share its colours this far beyond chance
+CLOSE_MERIT = 0.75
 
 
 class Colouring(NamedTuple):
     field: str | None  # None: popularity
     labels: list[Key]
     groups: Rows  # each item's label, or -1
-    agreement: float = 0  # links between neighbours that share a label, beyond chance
+    agreement: float = 0  # the share of a coloured item's neighbours that have its value too, beyond chance
+    merit: float = 0  # grows with the size and the purity of the coloured clusters
 
 
 class ItemMap(NamedTuple):
@@ -38,14 +38,6 @@ class Attention(NamedTuple):
     names: list[str]
     overall: Doubles
     by_band: dict[str, Doubles]
-
-
-class Example(NamedTuple):
-    key: Key
-    events: int
-    facts: list[str]  # such as "brand: Acme"
-    similar: Ranking
-    following: Ranking
 
 
 class Showcase:
@@ -63,7 +55,7 @@ class Showcase:
         """Return None for fewer than two items."""
         popular, others = np.split(self.warm, [MAPPED_POPULAR])
         rows = np.concatenate(
-            [popular, self._some(others, MAPPED_OTHERS), self._some(self.cold, MAPPED_COLD)]
+            [popular, self.some(others, MAPPED_OTHERS), self.some(self.cold, MAPPED_COLD)]
         )
         if len(rows) < 2:
             return None
@@ -71,45 +63,23 @@ class Showcase:
         neighbours = nearest(vectors, self.model.workers)
         side = self.model.catalogue.side.select(self.items.take(rows))
         fields = [at for at in range(len(side.fields)) if color_by is None or at == side.find_field(color_by)]
-        colourings = [
-            _by_field(side, at, neighbours) for at in fields if color_by or len(side.values[at]) > 1
-        ]
-        colouring = (
-            max(colourings, key=lambda one: one.agreement) if colourings else self._by_popularity(rows)
-        )
+        colourings = [_by_field(side, at, neighbours, self.is_warm[rows]) for at in fields]
+        colouring = (colourings[0] if color_by else _most_telling(colourings)) or self._by_popularity(rows)
         return ItemMap(rows, self.is_warm[rows], place(vectors, neighbours, self.rng), colouring)
 
     def attention(self) -> Attention:
         """Return the mean weights of the item's own row and of each field."""
         rows = np.arange(len(self.events), dtype=np.int32)
-        _, labels, groups, _ = self._by_popularity(rows)
+        _, labels, groups, *_ = self._by_popularity(rows)
         by_band = {}
         for group, label in enumerate(labels):
-            keys = self.items.keys(self._some(rows[groups == group], ATTENDED))
+            keys = self.items.keys(self.some(rows[groups == group], ATTENDED))
             weights = list(map(self.model.attention, keys))
             by_band[str(label)] = np.mean([list(one.values()) for one in weights], axis=0)
         overall = np.average(list(by_band.values()), axis=0, weights=np.bincount(groups))
         return Attention(list(weights[0]), overall, by_band)
 
-    def examples(self) -> dict[str, list[Example]]:
-        head, tail = np.split(self.warm, [int(np.ceil(HEAD_SHARE * len(self.warm)))])
-        chosen = {
-            "Head: the most popular fifth": np.append(head[:1], self._some(head[1:], EXAMPLES - 1)),
-            "Tail: the other warm items": self._some(tail, EXAMPLES),
-            "Cold: known by side information alone": self._some(self.cold, EXAMPLES),
-        }
-        return {name: list(map(self._example, rows)) for name, rows in chosen.items() if len(rows)}
-
-    def _example(self, row: int) -> Example:
-        key, model = self.items[row], self.model
-        facts = [
-            f"{short(field, 24)}: {', '.join(map(str, value)) if isinstance(value, list) else value}"
-            for field, value in model.catalogue.side.describe(row).items()
-        ]
-        lists = model.wv.most_similar(key, topn=NEIGHBOURS), model.recommend([key], NEIGHBOURS)
-        return Example(key, round(float(self.events[row])), facts[:FACTS], *lists)
-
-    def _some(self, rows: Rows, count: int) -> Rows:
+    def some(self, rows: Rows, count: int) -> Rows:
         return rows[np.sort(self.rng.choice(len(rows), min(count, len(rows)), replace=False))]
 
     def _by_popularity(self, rows: Rows) -> Colouring:
@@ -123,7 +93,15 @@ class Showcase:
         return Colouring(None, [names[band] for band in used], groups.astype(np.int32))
 
 
-def _by_field(side: SideInfo, at: int, neighbours: Rows) -> Colouring:
+def _most_telling(colourings: list[Colouring]) -> Colouring | None:
+    """Of the fields that explain about as much of the map as any, take the one with the purest clusters."""
+    telling = [one for one in colourings if one.agreement >= LEAST_AGREEMENT]
+    best = max((one.merit for one in telling), default=0)
+    rivals = [one for one in telling if one.merit >= CLOSE_MERIT * best]
+    return max(rivals, key=lambda one: one.agreement, default=None)
+
+
+def _by_field(side: SideInfo, at: int, neighbours: Rows, warm: Mask) -> Colouring:
     """Colour the values that neighbours share most. The commonest would be words such as "of"."""
     owners, values = side.held.owners, side.codes - side.field_starts[at]
     inside = (values >= 0) & (values < len(side.values[at]))
@@ -132,7 +110,8 @@ def _by_field(side: SideInfo, at: int, neighbours: Rows) -> Colouring:
     # For each item and value: the share of its neighbours that have the value too, beyond chance.
     pairs = values[:, None] * len(side) + neighbours[owners]
     shared = np.isin(pairs, values * len(side) + owners).mean(1) - (sizes[values] - 1) / (len(side) - 1)
-    agreement = np.bincount(values, shared, len(sizes))
+    # A cold item is placed by its values, so it is no evidence for them.
+    agreement = np.bincount(values, shared * warm[owners], len(sizes))
     merit = agreement * (agreement / sizes) ** 2  # tight clusters count for more than large, loose ones
     chosen = np.lexsort((-sizes, -merit))[:COLOURS]
     chosen = chosen[np.argsort(-sizes[chosen], kind="stable")]
@@ -141,6 +120,6 @@ def _by_field(side: SideInfo, at: int, neighbours: Rows) -> Colouring:
         groups[owners[values == value]] = group
     shown = np.isin(np.arange(len(chosen)), groups)
     groups = np.where(groups < 0, -1, np.append(shown.cumsum() - 1, 0)[groups]).astype(np.int32)
-    return Colouring(
-        side.fields[at].name, side.values[at].keys(chosen[shown]), groups, float(agreement[chosen].sum())
-    )
+    mean = agreement[chosen].sum() / max(np.isin(values[warm[owners]], chosen).sum(), 1)
+    labels = side.values[at].keys(chosen[shown])
+    return Colouring(side.fields[at].name, labels, groups, float(mean), float(merit[chosen].sum()))
