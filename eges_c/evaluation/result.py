@@ -70,6 +70,8 @@ class Evaluation:
                 }
                 for segment, methods in plain["scores"].items()
             }
+            if "all" not in scores:
+                raise KeyError("all")
             return cls(
                 str(plain["model"]),
                 str(plain["best_baseline"]),

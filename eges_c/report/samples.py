@@ -54,9 +54,7 @@ class Showcase:
     def item_map(self, color_by: str | None) -> ItemMap | None:
         """Return None for fewer than two items."""
         popular, others = np.split(self.warm, [MAPPED_POPULAR])
-        rows = np.concatenate(
-            [popular, self.some(others, MAPPED_OTHERS), self.some(self.cold, MAPPED_COLD)]
-        )
+        rows = np.concatenate([popular, self.some(others, MAPPED_OTHERS), self.some(self.cold, MAPPED_COLD)])
         if len(rows) < 2:
             return None
         vectors = unit(self.model.embeddings(self.items.keys(rows)))
