@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from eges_c.data.line_sentence import LineSentence as LineSentence
     from eges_c.errors import DivergenceError as DivergenceError
+    from eges_c.errors import GateError as GateError
     from eges_c.errors import ModelFileError as ModelFileError
     from eges_c.evaluation import Evaluation as Evaluation
     from eges_c.graph.item_graph import ItemGraph as ItemGraph
@@ -23,6 +24,7 @@ _MODULES = {
     "DivergenceError": "errors",
     "EGES": "model",
     "Evaluation": "evaluation",
+    "GateError": "errors",
     "ItemGraph": "graph.item_graph",
     "KeyedVectors": "vectors.keyed_vectors",
     "LineSentence": "data.line_sentence",

@@ -1,5 +1,7 @@
 """The errors that callers may want to tell apart."""
 
+from typing import Any
+
 
 class ModelFileError(ValueError):
     """A file is cut short, damaged, from a newer version, or of another kind."""
@@ -15,6 +17,14 @@ class DivergenceError(FloatingPointError, ValueError):
 
 class NothingToLearnError(ValueError, RuntimeError):
     """There is no pair of items to train on. It is a RuntimeError too, because gensim's is."""
+
+
+class GateError(ValueError):
+    """An update failed `min_ratio`. `check` is the `Evaluation` that shows it."""
+
+    def __init__(self, message: str, check: Any = None) -> None:
+        super().__init__(message)
+        self.check = check
 
 
 class BadRowError(ValueError):

@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from eges_c import defaults
 from eges_c._util import storage
 from eges_c._util.atomic import PathLike
+from eges_c._util.checks import real_number
 from eges_c._util.checksums import require_intact
 from eges_c.data.corpus import Corpus
 from eges_c.data.provenance import Provenance
@@ -30,6 +31,9 @@ from eges_c.tables.side_info import as_side_info
 from eges_c.training.epochs import TrainingBackend, checked_callbacks, notify
 from eges_c.training.training_set import TrainingSet
 
+if TYPE_CHECKING:
+    from eges_c.evaluation import Evaluation
+
 
 class EGES(Recommender):
     """Item vectors from sequences of ids and, optionally, each item's attributes.
@@ -39,6 +43,8 @@ class EGES(Recommender):
 
     The constructor checks and encodes its input. docs/reference.md describes every argument.
     """
+
+    last_check: "Evaluation | None" = None  # how the model did on the last update's log, before absorbing it
 
     def __init__(
         self,
@@ -152,6 +158,7 @@ class EGES(Recommender):
         retire: Keys = (),
         restore: Keys = (),
         retire_after: int | None = None,
+        min_ratio: float | None = None,
         force: bool = False,
         checkpoint: PathLike | None = None,
         checkpoint_every: float = defaults.CHECKPOINT_SECONDS,
@@ -163,14 +170,21 @@ class EGES(Recommender):
         Args:
             retire, restore: Ids to remove for good, and retired ids that may come back.
             retire_after: Remove the items that were in no log and no side information of so many updates.
-            force: Absorb the inputs even if they match nothing in the model, or were absorbed before.
+            min_ratio: Raise GateError if the model's hit rate on the new log, as `last_check` would show it,
+                is below so many times the best baseline's.
+            force: Override `min_ratio` and the guards, and absorb a known log again.
         """
+        from eges_c.lifecycle import gate  # which imports SciPy
+
+        if min_ratio is not None:
+            real_number("min_ratio", min_ratio, 0)
         settings = self.settings if epochs is None else replace(self.settings, epochs=epochs)
         with self._state.turn():
             old = self._snapshot
             update = inputs.read_update(old, sentences, side_info, retire, restore, retire_after, force)
+            check = gate.checked(self, old, update.unseen, None if force else min_ratio)
             self._state.served = update.applied(old, settings, self._run(checkpoint, checkpoint_every))
-            self._training_set = None
+            self._training_set, self.last_check = None, check
         return self
 
     def _run(

@@ -16,6 +16,7 @@ from eges_c.evaluation.comparison import Comparison
 from eges_c.evaluation.holdout import Holdout, UserHoldout
 from eges_c.evaluation.links import Links
 from eges_c.evaluation.result import Evaluation
+from eges_c.evaluation.rivals import as_rivals
 from eges_c.evaluation.split import Split, Splitter
 from eges_c.evaluation.subject import Subject
 from eges_c.graph.item_graph import ItemGraph
@@ -37,6 +38,7 @@ def evaluate(
     max_cases: int | None = None,
     exclude_seen: bool = True,
     compare: bool = False,
+    rivals: Mapping[str, Any] | None = None,
     walks: bool | Mapping[str, Any] = False,
     seed: int = Settings.seed,
     **settings: Any,
@@ -54,6 +56,8 @@ def evaluate(
         max_cases: The most predictions to test. By default 20,000, and down to 2,000 for many items.
         exclude_seen: False allows and tests repeats of an item in the history.
         compare: Train BGE, GES and EGES.
+        rivals: Other systems to score, by name. Each is a table of item, neighbor, and rank or score, its
+            path, or a function from a list of histories to a list of ids for each.
         walks: Train on walks of the training sessions' graph: True, or the arguments of `ItemGraph.walks`.
         seed: For the choice of cases, and for the model.
         settings: Passed to `EGES`.
@@ -74,6 +78,9 @@ def evaluate(
     holdout = (UserHoldout if for_users else Holdout)(
         corpus.vocabulary, parts, side, topn, exclude_seen, workers
     )
+    theirs = {
+        name: holdout.rival_lists(name, rival) for name, rival in as_rivals(rivals, corpus.vocabulary).items()
+    }
     links = None if for_users else Links.draw(corpus, parts, rng)
     comparison = Comparison(holdout, links, holdout.cold_candidates(rng), topn)
     for name, (attributes, aggregation) in models.items():
@@ -82,7 +89,7 @@ def evaluate(
         if name == kind:
             subject = Subject.of(model, corpus, [key for key in settings if settings[key] is not None])
         del model  # one at a time in memory
-    return replace(comparison.against_baselines(kind), subject=subject)
+    return replace(comparison.against_baselines(kind, theirs), subject=subject)
 
 
 def _case_limit(max_cases: int | None, corpus: Corpus, side: SideInfo) -> int:

@@ -45,7 +45,7 @@ def test_changed_attributes_take_effect_but_untrained_values_do_not(model):
 def test_popularity_follows_recent_traffic_and_the_file_stops_growing(model, tmp_path):
     sizes = []
     for day in range(15):
-        model.update([[199, 189]] * 30 + [[f"day {day:02}", 0]], retire_after=12, epochs=1)
+        model.update([[199, 189]] * 30 + [[f"day {day:02}", 0]], retire_after=12, epochs=1, force=day == 11)
         model.save(tmp_path / "m.eges")
         sizes.append((tmp_path / "m.eges").stat().st_size)
         if day == 10:

@@ -10,16 +10,17 @@ import click
 
 import eges_c
 from eges_c import defaults
-from eges_c._util.checks import whole_number, worker_count
+from eges_c._util.checks import real_number, whole_number, worker_count
 from eges_c._util.file_lock import claimed
 from eges_c.cli import options
 from eges_c.cli.files import among, check_model_output, load_model, read_ids
 from eges_c.cli.inputs import Inputs, is_graph, read_inputs, reads_inputs, walk_arguments
 from eges_c.cli.later_inputs import read_later_inputs
-from eges_c.cli.mistakes import MistakeError
+from eges_c.cli.mistakes import MistakeError, respell
 from eges_c.cli.options import CHECKPOINT, MACHINE, RAY, SETTINGS, json_option, output_option, whole
 from eges_c.cli.output import note, result
 from eges_c.cli.program import Command, Family, Given
+from eges_c.errors import GateError
 from eges_c.settings import Settings
 
 UPDATE = Family(
@@ -28,7 +29,11 @@ UPDATE = Family(
     {
         "epochs": whole("The passes over the new log."),
         "retire_after": whole("Remove items that were in no log and no item table of the last N updates."),
-        "force": options.switch("Absorb inputs that match nothing in the model, or that it has absorbed."),
+        "min_ratio": options.real(
+            "Test the model on the log first. Exit with status 3, and save nothing, "
+            "if its hit rate is below X times the best baseline's."
+        ),
+        "force": options.switch("Override --min-ratio and the guards, and absorb a known log again."),
     },
 )
 TEST = Family(
@@ -54,7 +59,7 @@ TEST = Family(
 )
 
 
-class GateError(click.ClickException):
+class WeakModelError(click.ClickException):
     """Its own status lets a script tell a weak model from a broken run."""
 
     exit_code = 3
@@ -138,11 +143,12 @@ def update(
     \b
     Examples:
       eges update shop.eges today.csv --items products.csv -o shop.eges
-      eges update shop.eges today.csv --retire discontinued.txt --retire-after 30 -o next.eges
+      eges update shop.eges today.csv --retire discontinued.txt --min-ratio 0.8 -o next.eges
     """
     check_model_output(output, saving.get("checkpoint"), [events, table.get("source"), retire, restore])
-    for name in changes.keys() - {"force"}:
+    for name in changes.keys() & {"epochs", "retire_after"}:
         whole_number(name, changes[name], 1)
+    real_number("min_ratio", changes.get("min_ratio", 0), 0)
     _check_run({}, machine, saving)
     _claim(output, model_file)
     model = load_model(model_file, False, machine)
@@ -151,17 +157,33 @@ def update(
     before, started = model.provenance, time.monotonic()
     n_retired = len(set(among(retired, model.catalogue.items, str(retire))))
     _resume(model, saving)
-    model.update(inputs.corpus, inputs.side, retire=retired, restore=restored, **changes, **saving)
+    try:
+        model.update(inputs.corpus, inputs.side, retire=retired, restore=restored, **changes, **saving)
+    except GateError as error:
+        result(error.check, {"last_check": error.check.to_dict()}, as_json)
+        raise WeakModelError(respell(str(error), UPDATE.flags)) from error
     is_repeat = len(model.provenance.absorbed) == len(before.absorbed) and not changes.get("force")
     if is_repeat and inputs.corpus.n_tokens:
         note(f"The model has already absorbed {events}, so its events were skipped")
+    elif check := model.last_check:
+        note(f"On the new log, {check.verdict}")
+    elif "min_ratio" in changes:
+        note("Warning: the log has too few cases to test the model on, so --min-ratio does not apply")
     if n_retired:
         note(f"Retired {n_retired:,} items")
-    _finish(model, output, saving, inputs, started, as_json)
+    last_check = model.last_check and model.last_check.to_dict()
+    _finish(model, output, saving, inputs, started, as_json, last_check=last_check)
 
 
 @click.command(cls=Command)
 @TEST
+@click.option(
+    "--rival",
+    "rivals",
+    multiple=True,
+    metavar="NAME=TABLE",
+    help="Also score this table of item, neighbor, and rank or score. It may be repeated.",
+)
 @click.option(
     "--min-ratio",
     type=float,
@@ -175,6 +197,7 @@ def update(
 def evaluate(
     events: str,
     form: str | None,
+    rivals: tuple[str, ...],
     min_ratio: float | None,
     as_json: bool,
     test: Given,
@@ -197,6 +220,9 @@ def evaluate(
     """
     if min_ratio is not None and not 0 <= min_ratio < math.inf:
         raise click.UsageError(f"--min-ratio must be a number from 0 up, such as 0.95, not {min_ratio}.")
+    tables = dict(rival.partition("=")[::2] for rival in rivals)
+    if len(tables) < len(rivals) or not all([*tables, *tables.values()]):
+        raise click.UsageError("--rival takes a name of its own and a table, such as ours=neighbors.csv.")
     if test.get("compare") and not table:
         raise click.UsageError("--compare needs --items: without them, BGE, GES and EGES are one model.")
     _check_run(settings, machine, {})
@@ -205,10 +231,12 @@ def evaluate(
     walks = walk_arguments(walking)
     inputs = read_inputs(events, form, log, table, walks if is_graph(form) else None, settings.get("seed"))
     later = False if walks is None or is_graph(form) else walks
-    found = eges_c.evaluate(inputs.corpus, inputs.side, walks=later, **test, **settings, **machine)
+    found = eges_c.evaluate(
+        inputs.corpus, inputs.side, rivals=tables, walks=later, **test, **settings, **machine
+    )
     result(found, found.to_dict(), as_json)
     if min_ratio is not None and found.ratio < min_ratio:
-        raise GateError(
+        raise WeakModelError(
             f"the {found.measure} is {found.ratio:.3f} times that of {found.best_baseline}, "
             f"below --min-ratio {min_ratio:g}"
         )
@@ -241,7 +269,13 @@ def _resume(model: "eges_c.EGES", saving: Given) -> None:
 
 
 def _finish(
-    model: "eges_c.EGES", output: str, saving: Given, inputs: Inputs, started: float, as_json: bool
+    model: "eges_c.EGES",
+    output: str,
+    saving: Given,
+    inputs: Inputs,
+    started: float,
+    as_json: bool,
+    **more: object,
 ) -> None:
     seconds = time.monotonic() - started
     model.save(output)
@@ -249,4 +283,4 @@ def _finish(
         Path(saving["checkpoint"]).expanduser().unlink(missing_ok=True)
     note(f"Trained in {seconds:,.1f} s, and saved as {output}")
     summary = model.summary
-    result(summary, {"output": output, "model": asdict(summary), "log": inputs.account}, as_json)
+    result(summary, {"output": output, "model": asdict(summary), "log": inputs.account, **more}, as_json)

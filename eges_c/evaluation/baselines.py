@@ -14,6 +14,7 @@ from eges_c.evaluation.past import Past
 from eges_c.evaluation.votes import Variant, VoteRanker
 
 WINDOW = 5  # steps
+BACKWARD = 0.3  # the weight of a transition in the other direction
 FADES = (0.3, 0.6, 0.85, 1.0)  # an event's weight, as a share of the next one's
 LATEST = (1, 3)  # items of the history that may be listed first
 POPULAR_MEMORIES, RECENT_MEMORY, USER_MEMORIES = (0.1, 1, 0.01), 0.2, (1, 0.3)  # see `Past`
@@ -70,7 +71,7 @@ class Baselines:
         cosines.data *= damping[cosines.indices]
         yield "item-CF", self._by_neighbours(cosines)
         del cosines
-        onward = self._meetings(cases, backward=0.3)
+        onward = self._meetings(cases, BACKWARD)
         yield "transitions", self._by_neighbours(shares(onward))
         yield "log counts", self._by_neighbours(onward.log1p())
         del onward
@@ -84,8 +85,7 @@ class Baselines:
             yield "EASE", self._ease(holds[:, : min(EASE_ITEMS, np.count_nonzero(self.counts))])
 
     def _popularity(self) -> Iterator[Variant]:
-        nothing = empty(1, self.ranker.n_items)
-        return (Variant(lambda cases: empty(len(cases), 1), nothing, chart) for chart in self.charts)
+        return by_popularity(self.ranker, self.charts)
 
     def _meetings(self, cases: Cases, backward: float, memory: float | None = None) -> Sparse:
         """Count only the rows that the cases need."""
@@ -96,16 +96,10 @@ class Baselines:
         return counts
 
     def _by_neighbours(self, table: Sparse) -> Iterator[Variant]:
-        # A bestseller is a neighbour of nearly everything, so only the strongest get a vote.
-        return self._faded(strongest(table, NEIGHBOURS + self.ranker.topn), lambda items: items)
+        return by_neighbours(self.ranker, table, self.charts[0])
 
     def _faded(self, votes: Sparse, voters_of: Callable[[Sparse], Sparse]) -> Iterator[Variant]:
-        """Return a variant for each fade. `voters_of` is given the histories' weighted items."""
-
-        def voters(fade: float, cases: Cases) -> Sparse:
-            return voters_of(self.ranker.history(cases, fade))
-
-        return (Variant(partial(voters, fade), votes, self.charts[0]) for fade in FADES)
+        return _faded(self.ranker, votes, voters_of, self.charts[0])
 
     def _ease(self, holds: Sparse) -> Iterator[Variant]:
         """Regress each item's presence in a session on that of all the others (Steck, 2019)."""
@@ -137,6 +131,27 @@ class Baselines:
             return own + np.float32(weight) * shares(nearest(own @ directions))
 
         return (Variant(partial(voters, weight), profiles, self.charts[0]) for weight in LIKE_USERS)
+
+
+def by_popularity(ranker: VoteRanker, charts: list[Rows]) -> Iterator[Variant]:
+    nothing = empty(1, ranker.n_items)
+    return (Variant(lambda cases: empty(len(cases), 1), nothing, chart) for chart in charts)
+
+
+def by_neighbours(ranker: VoteRanker, table: Sparse, popular: Rows) -> Iterator[Variant]:
+    # A bestseller is a neighbour of nearly everything, so only the strongest get a vote.
+    return _faded(ranker, strongest(table, NEIGHBOURS + ranker.topn), lambda items: items, popular)
+
+
+def _faded(
+    ranker: VoteRanker, votes: Sparse, voters_of: Callable[[Sparse], Sparse], popular: Rows
+) -> Iterator[Variant]:
+    """Return a variant for each fade. `voters_of` is given the histories' weighted items."""
+
+    def voters(fade: float, cases: Cases) -> Sparse:
+        return voters_of(ranker.history(cases, fade))
+
+    return (Variant(partial(voters, fade), votes, popular) for fade in FADES)
 
 
 def _oneself(n_users: int, cases: Cases) -> Sparse:

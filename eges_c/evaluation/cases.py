@@ -1,11 +1,13 @@
 """What every method is asked to predict."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from eges_c._util.arrays import Doubles, Mask, Offsets, Rows, spans
 from eges_c._util.ragged import Ragged
+from eges_c.data.vocabulary import Key, Vocabulary
 from eges_c.evaluation.metrics import ranks_of
 
 BLOCK = 1024  # targets looked for at once
@@ -27,6 +29,11 @@ class Cases:
 
     def take(self, which: Offsets) -> "Cases":
         return Cases(self.histories.take(which), self.targets.take(which), self.owners[which])
+
+    def keys(self, items: Vocabulary) -> list[list[Key]]:
+        """Return the histories as lists of ids."""
+        keys = items.keys(self.histories.values)
+        return [keys[start:stop] for start, stop in pairwise(self.histories.offsets.tolist())]
 
     def aiming_at(self, items: Mask) -> Offsets:
         """Return the cases that have a marked target."""

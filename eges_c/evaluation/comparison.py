@@ -29,15 +29,18 @@ class Comparison:
         if self.links:
             self.link_auc[name] = self.links.by_cosine(model.wv)
 
-    def against_baselines(self, model: str) -> Evaluation:
-        """Score every method. The verdict is about the one named `model`."""
+    def against_baselines(self, model: str, rivals: dict[str, Rows]) -> Evaluation:
+        """Score every method, and the rivals' lists. The verdict is about the one named `model`."""
         holdout, cases, links = self.holdout, self.holdout.cases, self.links
         baselines = holdout.baseline_lists()
         best = max(baselines, key=lambda name: cases.hits(baselines[name]).sum())
+        if taken := rivals.keys() & {*self.lists, *baselines}:
+            raise ValueError(f"a method is already called {min(taken)!r}: give the rival another name")
+        methods, own_hits = self.lists | rivals | baselines, cases.hits(self.lists[model])
         counts, scores = {}, {}
         for segment, items in holdout.segments().items():
             if count := len(cases.aiming_at(items)):
-                counts[segment], scores[segment] = count, holdout.scores(self.lists | baselines, cases, items)
+                counts[segment], scores[segment] = count, holdout.scores(methods, cases, items)
         if self.cold_lists:
             alike = holdout.baselines.attribute_lists(self.cold_cases, holdout.side, self.cold)
             lists = self.cold_lists | {"attributes": alike}
@@ -48,7 +51,7 @@ class Comparison:
         return Evaluation(
             model=model,
             best_baseline=best,
-            hit_ratio=hit_ratio(cases.hits(self.lists[model]), cases.hits(baselines[best]), cases.owners),
+            hit_ratio=hit_ratio(own_hits, cases.hits(baselines[best]), cases.owners),
             topn=self.topn,
             split=holdout.split.description,
             train_events=holdout.split.train.n_tokens,
@@ -58,4 +61,5 @@ class Comparison:
             links=len(links.sessions) if links else 0,
             link_auc=self.link_auc,
             task=holdout.task,
+            rivals={name: hit_ratio(own_hits, cases.hits(top), cases.owners) for name, top in rivals.items()},
         )

@@ -1,11 +1,8 @@
 """The items and cases on which every method is ranked, and the scores that their lists earn."""
 
-from collections.abc import Sequence
-from itertools import pairwise
-
 import numpy as np
 
-from eges_c._util.arrays import Doubles, Mask, Offsets, Rows
+from eges_c._util.arrays import Doubles, Mask, Rows
 from eges_c.data.corpus import Owners, Sequences
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Key, Ranking, Vocabulary
@@ -14,6 +11,7 @@ from eges_c.evaluation.cases import Cases
 from eges_c.evaluation.metrics import Estimate, accuracy, coverage, set_accuracy
 from eges_c.evaluation.past import Past
 from eges_c.evaluation.result import METRICS
+from eges_c.evaluation.rivals import Rival, rival_lists
 from eges_c.evaluation.split import Split
 from eges_c.evaluation.votes import VoteRanker
 from eges_c.ranking.recommender import Recommender
@@ -61,34 +59,21 @@ class Holdout:
 
     def model_lists(self, model: Recommender, cases: Cases, candidates: Rows | None = None) -> Rows:
         allowed = None if candidates is None else self.items.keys(candidates)
-        rankings = self._rankings(model, cases, allowed)
-        lists = np.full((len(cases), self.topn), -1, np.int32)
-        filled = np.arange(self.topn) < np.array([len(ranking) for ranking in rankings])[:, None]
-        lists[filled] = self.items.rows([key for ranking in rankings for key, _ in ranking])
-        return lists
+        return padded_rows(ids_of(self._rankings(model, cases, allowed)), self.items, self.topn)
+
+    def rival_lists(self, name: str, rival: Rival) -> Rows:
+        lists = rival_lists(name, rival, self.cases.keys(self.items), self.topn, self.exclude_seen)
+        return padded_rows(lists, self.items, self.topn)
 
     def baseline_lists(self) -> dict[str, Rows]:
         return self.baselines.next_lists(self.cases)
 
     def scores(self, lists: dict[str, Rows], cases: Cases, items: Mask) -> dict[str, dict[str, Estimate]]:
-        """Score each method on the marked targets, and its coverage of the marked items."""
-        wanted, listable = items[cases.targets.values], items & (np.arange(len(items)) < self.n_known)
-
-        def score(top: Rows) -> dict[str, Estimate]:
-            accuracies = self._accuracy(cases.ranks(top)[wanted], cases.owners[cases.targets.owners[wanted]])
-            return dict(
-                zip(METRICS[self.task], (*accuracies, coverage(top, cases.owners, listable)), strict=True)
-            )
-
-        return {method: score(top) for method, top in lists.items()}
+        return score_lists(lists, cases, items, self.n_known, self.topn, self.task)
 
     def _rankings(self, model: Recommender, cases: Cases, allowed: list[Key] | None) -> list[Ranking]:
-        keys = self.items.keys(cases.histories.values)
-        histories = (keys[start:stop] for start, stop in pairwise(cases.histories.offsets.tolist()))
+        histories = cases.keys(self.items)
         return model.recommend_many(histories, self.topn, candidates=allowed, exclude_seen=self.exclude_seen)
-
-    def _accuracy(self, ranks: Doubles, owners: Offsets) -> Sequence[Estimate]:
-        return accuracy(ranks, owners)
 
 
 class UserHoldout(Holdout):
@@ -105,11 +90,35 @@ class UserHoldout(Holdout):
         found = model.recommend_users(theirs, self.topn, candidates=allowed, exclude_seen=self.exclude_seen)
         return [found[user] for user in users.ids.keys(cases.owners)]
 
-    def _accuracy(self, ranks: Doubles, owners: Offsets) -> Sequence[Estimate]:
-        return set_accuracy(ranks, owners, self.topn)
-
     def _log(self) -> tuple[Sequences, Owners]:
         log = self.split.train
         assert isinstance(log, Sequences)
         assert log.users is not None
         return log, log.users
+
+
+def ids_of(rankings: list[Ranking]) -> list[list[Key]]:
+    return [[key for key, _ in ranking] for ranking in rankings]
+
+
+def padded_rows(lists: list[list[Key]], items: Vocabulary, topn: int) -> Rows:
+    """An empty place is -1, and so is an id that `items` lacks."""
+    rows = np.full((len(lists), topn), -1, np.int32)
+    filled = np.arange(topn) < np.array(list(map(len, lists)))[:, None]
+    rows[filled] = items.rows([key for keys in lists for key in keys])
+    return rows
+
+
+def score_lists(
+    lists: dict[str, Rows], cases: Cases, items: Mask, n_known: int, topn: int, task: str
+) -> dict[str, dict[str, Estimate]]:
+    """Score each method on the marked targets, and its coverage of the marked items that can be listed."""
+    wanted, listable = items[cases.targets.values], items & (np.arange(len(items)) < n_known)
+    owners = cases.owners[cases.targets.owners[wanted]]
+
+    def score(top: Rows) -> dict[str, Estimate]:
+        ranks = cases.ranks(top)[wanted]
+        accuracies = set_accuracy(ranks, owners, topn) if task == "user" else accuracy(ranks, owners)
+        return dict(zip(METRICS[task], (*accuracies, coverage(top, cases.owners, listable)), strict=True))
+
+    return {method: score(top) for method, top in lists.items()}

@@ -1,7 +1,7 @@
 """What `evaluate` returns, as figures, text, HTML and JSON."""
 
 import math
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -17,6 +17,7 @@ METRICS = {
     "next": {"hit_rate": "hit rate", "ndcg": "NDCG", "mrr": "MRR", "coverage": "coverage"},
     "user": {"precision": "precision", "recall": "recall", "hit_rate": "hit rate", "coverage": "coverage"},
 }
+CHANCE = "chance"  # a method of `last_check`: the model's lists, each given to another case
 SEGMENTS = {
     "all": "every target",
     "head": "targets among the most popular fifth of the items",
@@ -43,6 +44,7 @@ class Evaluation:
     link_auc: dict[str, Estimate]
     subject: Subject | None = None
     task: str = defaults.TASK
+    rivals: dict[str, Estimate] = field(default_factory=dict)  # as `hit_ratio`, of the model to each
 
     @property
     def ratio(self) -> float:
@@ -60,6 +62,9 @@ class Evaluation:
 
     @classmethod
     def from_dict(cls, plain: Any) -> "Evaluation":
+        """Take the result of `to_dict`, or the output of `eges update --json`."""
+        if isinstance(plain, dict) and (plain := plain.get("last_check", plain)) is None:
+            raise ValueError("that update had too few new cases to check the model on")
         try:
             task = plain.get("task", defaults.TASK)
             metrics = METRICS[task]
@@ -86,6 +91,7 @@ class Evaluation:
                 {str(method): _estimate(value) for method, value in plain["link_auc"].items()},
                 Subject.from_dict(plain["subject"]) if plain.get("subject") else None,
                 task,
+                {str(name): _estimate(ratio) for name, ratio in plain.get("rivals", {}).items()},
             )
         except (AttributeError, LookupError, OverflowError, TypeError, ValueError) as error:
             raise ValueError(f"this is not a saved evaluation: {error!r}") from None
@@ -136,6 +142,12 @@ class Evaluation:
 
     def _setting(self) -> list[str]:
         return [
+            *(
+                f"It has {value:.2f} times the {self.measure} of {name} [{low:.2f}, {high:.2f}]"
+                if value < math.inf
+                else f"{name} has no hit"
+                for name, (value, low, high) in self.rivals.items()
+            ),
             f"Split {self.split}",
             f"Trained on {self.train_events:,} events; {self.items:,} items to rank",
             "Brackets hold 95% intervals",
@@ -149,7 +161,7 @@ class Evaluation:
         return f"{segment}: {count}, {SEGMENTS.get(segment, 'other targets')}"
 
     def _link_line(self) -> str:
-        if self.task == "user":
+        if self.task == "user" or (CHANCE in self.scores.get("all", ()) and not self.link_auc):
             return ""
         if not self.link_auc:
             return "Link prediction: no new link, or no unlinked pair, to test on"

@@ -48,6 +48,10 @@ class Splitter:
         held, description = self._lasts(timelines) if times is None or how == "last" else self._latest(times)
         return Split(corpus.keep(~held), self._next_cases(corpus, timelines, held), description)
 
+    def every_event(self, corpus: Sequences) -> Cases:
+        """Make cases from all over a log that is not trained on."""
+        return self._next_cases(corpus, self._timelines(corpus), np.ones(corpus.n_tokens, np.bool_))
+
     def split_users(self, corpus: Corpus, how: str) -> Split:
         """Make a case of each user who has events on both sides of a moment."""
         if how not in ("auto", "time"):

@@ -15,6 +15,7 @@ from eges_c.data.vocabulary import Key, Keys, Vocabulary
 from eges_c.errors import NothingToLearnError
 from eges_c.lifecycle.fitting import Run
 from eges_c.lifecycle.ranker_fitting import later_ranker
+from eges_c.lifecycle.retirement import check_retirement
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.settings import Settings
 from eges_c.training.training_set import TrainingSet
@@ -53,6 +54,8 @@ class Update:
     side: SideInfo
     provenance: Provenance  # as it is to be afterwards
     retire_after: int | None
+    force: bool
+    unseen: Corpus  # the log's new events as they were read, even if `corpus` is forced or walked
 
     def check(self, old: Snapshot) -> None:
         """Refuse inputs that seem to be about other items, as when ids are read from the wrong column."""
@@ -75,11 +78,26 @@ class Update:
         catalogue = catalogue.without(self.provenance.retired)
         if self.retire_after is not None:
             catalogue = catalogue.take(catalogue.idle < self.retire_after)
+        if not self.corpus.n_tokens and _alike(catalogue, old.catalogue):
+            catalogue = old.catalogue  # so that a night's second run saves the same bytes
+        if self.force:
+            return self._trained(old, catalogue, settings, run)
+        check_retirement(old, catalogue.items, self.corpus)
+        new = self._trained(old, catalogue, settings, run)
+        check_retirement(old, new.items, self.corpus)  # a cold item also goes when it loses its values
+        return new
+
+    def _trained(self, old: Snapshot, catalogue: Catalogue, settings: Settings, run: Run) -> Snapshot:
         ranker = cache(partial(later_ranker, old, self.corpus, catalogue, run.workers))
         with suppress(NothingToLearnError):
             data = TrainingSet(self.corpus, catalogue, settings, old.weights, old.provenance.field_evidence)
             return run.fit(data, self.provenance, ranker)
         return old.serving(catalogue, self.provenance, run.workers, ranker())
+
+
+def _alike(one: Catalogue, other: Catalogue) -> bool:
+    (meta, arrays), (other_meta, other_arrays) = one.to_arrays(), other.to_arrays()
+    return meta == other_meta and all(np.array_equal(arrays[name], other_arrays[name]) for name in arrays)
 
 
 def _overlap(ids: Vocabulary, *others: Vocabulary) -> bool:

@@ -43,14 +43,15 @@ def read_update(
     before = old.provenance
     side, corpus = later_side(old, side_info, force), read_log(sentences, before, force)
     origin = origin_of(corpus, side)
+    unseen = unabsorbed(corpus, origin.absorbed, before.absorbed)
     if not force:
         check_read_alike(before.log, origin.log)
-        corpus = unabsorbed(corpus, origin.absorbed, before.absorbed)
+        corpus = unseen
     provenance = before.adopting(origin if old.weights.settings.on_walks else replace(origin, walks=None))
     provenance = provenance.absorbing(origin.absorbed).restoring(restored).retiring(retired)
     if corpus.n_tokens:
         provenance = provenance.followed_by(origin)
-    update = Update(_walked(corpus, before), side, provenance, retire_after)
+    update = Update(_walked(corpus, before), side, provenance, retire_after, force, unseen)
     if not force:
         update.check(old)
     return update

@@ -1,10 +1,8 @@
 """The manual's commands run, and its reference is complete."""
 
-import os
 import re
 import shlex
 import subprocess
-import sys
 from collections import defaultdict
 from pathlib import Path
 
@@ -57,24 +55,6 @@ def test_the_walkthrough(eges, shop):
     table = pd.read_csv("neighbors.csv")
     assert len(table) == len(pd.read_parquet("from-python.parquet")) == 300 * 20
     assert set(table.neighbor) <= set(Path("in-stock.txt").read_text().split())
-
-
-def test_the_nightly_script_publishes_only_past_the_gate(shop):
-    def night(script):
-        script = f'eges() {{ {shlex.quote(sys.executable)} -m eges_c "$@"; }}\n{script}'
-        environment = os.environ | {"PYTHONPATH": str(Path(eges_c.__file__).parents[1])}
-        return subprocess.run(["sh", "-c", script, "-", "logs/next-day.csv"], env=environment).returncode
-
-    Path("logs").mkdir()
-    Path("next-day.csv").rename("logs/next-day.csv")
-    (script,), yesterday = blocks("nightly.md", "sh"), Path("shop.eges").read_bytes()
-    assert night(script.replace("--min-ratio 0.9", "--min-ratio 99")) == 3
-    assert Path("shop.eges").read_bytes() == yesterday and not Path("neighbors.parquet").exists()
-    Path("clicks.csv").rename("logs/clicks.csv")
-    assert night(script) == 0
-    served = set(eges_c.EGES.load("shop.eges").wv.index_to_key)
-    assert set(pd.read_parquet("neighbors.parquet").item) == served
-    assert len(served) == 295 and served.isdisjoint(Path("discontinued.txt").read_text().split())
 
 
 def test_the_readme(eges, shop):

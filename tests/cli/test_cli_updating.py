@@ -36,4 +36,4 @@ def test_jobs_on_one_file_take_turns_or_are_refused(eges, shop):
     for job in jobs:
         job.communicate()
     assert set(EGES.load("shop.eges").provenance.retired) == set(keys)
-    assert not list(shop.glob(".*"))
+    assert [path.name for path in shop.glob(".*")] == [".neighbors.csv.json"]  # and no lock

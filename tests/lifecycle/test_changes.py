@@ -124,7 +124,7 @@ def test_a_retired_item_stays_retired_until_it_is_added_on_purpose(model, way_ba
 
 
 def test_an_idle_item_may_return(model):
-    assert 5 not in model.update([[0, 10]], retire_after=1).wv
+    assert 5 not in model.update([[0, 10]], retire_after=1, force=True).wv
     assert 5 in model.update([[0, 5]]).wv
 
 
