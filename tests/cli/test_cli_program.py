@@ -53,7 +53,7 @@ assert not {"numpy", "duckdb"} & set(sys.modules)
         ),
         ("tables.events:read_events", [options.LOG], "source"),
         ("tables.items:read_items", [options.TABLE], ""),
-        ("validation:evaluate", [TEST], "sessions side_info walks seed settings"),
+        ("validation:evaluate", [TEST], "sessions side_info rivals walks seed settings"),
         ("report:write_report", [PAGE], "model path titles"),
         ("distributed:train", [options.RAY, options.CHECKPOINT], "model"),
     ],
