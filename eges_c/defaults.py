@@ -3,7 +3,7 @@
 Those of training are the fields of `Settings`.
 """
 
-TOPN = 10
+TOPN, BY = 10, "next"
 EXPORT_TOPN, EXPORT_BY, EXPORT_METHOD, EXPORT_RECALL = 50, "recommend", "auto", 0.95
 EXPORT_FORMULAS = "refuse"
 MOST_EVALUATED_TOPN = 10_000  # every case holds a list of this length for every method

@@ -1,14 +1,14 @@
 """`EGES`: the model as users meet it. Its queries are those of `Recommender`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from eges_c import defaults
 from eges_c._util import storage
 from eges_c._util.atomic import PathLike
-from eges_c._util.checks import real_number
+from eges_c._util.checks import one_of, real_number
 from eges_c._util.checksums import require_intact
 from eges_c.data.corpus import Corpus
 from eges_c.data.provenance import Provenance
@@ -24,7 +24,9 @@ from eges_c.lifecycle.ranker_fitting import first_ranker
 from eges_c.lifecycle.rereading import read_log
 from eges_c.lifecycle.state import ModelState, Preview
 from eges_c.ranking import model_file
+from eges_c.ranking.lists import WAYS, Lister
 from eges_c.ranking.recommender import Recommender
+from eges_c.ranking.rules import RuleOptions, Rules, indexed_rules
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.settings import Settings
 from eges_c.tables.side_info import as_side_info
@@ -224,21 +226,19 @@ class EGES(Recommender):
         *,
         by: str = defaults.EXPORT_BY,
         items: Keys | None = None,
-        candidates: Keys | None = None,
-        where: Mapping[str, Any] | None = None,
-        same: str | Iterable[str] | None = None,
-        different: str | Iterable[str] | None = None,
+        rules: Rules | None = None,
         method: str = defaults.EXPORT_METHOD,
         recall: float = defaults.EXPORT_RECALL,
         formulas: str = defaults.EXPORT_FORMULAS,
         force: bool = False,
         backend: neighbors.SearchBackend | None = None,
+        **options: Unpack[RuleOptions],
     ) -> neighbors.ExportReport:
         """Write each item's best neighbours as Parquet or CSV. docs/export.md describes every argument."""
-        options = neighbors.ExportOptions(
-            topn, by, items, candidates, where, same, different, method, recall, formulas, force
-        )
-        return neighbors.export(self._snapshot, path, options, self.workers, self.progress, backend)
+        by = "next" if by == "recommend" else one_of("by", by, ("recommend", *WAYS, "similarity"))
+        snapshot, request = self._snapshot, neighbors.ExportOptions(items, method, recall, formulas, force)
+        lister = Lister(snapshot, by, topn, indexed_rules(snapshot, rules, options), True, self.workers)
+        return neighbors.export(lister, path, request, self.workers, self.progress, backend)
 
     def export_vectors(self, path: PathLike, *, force: bool = False) -> None:
         """Write `wv` as Parquet, or in word2vec's text (.txt, .vec) or binary (.bin) format."""

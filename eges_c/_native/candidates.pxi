@@ -35,9 +35,8 @@ cdef class Shortlist:
         # The rules.
         const uint8_t[::1] allowed
         bint exclude_seen
-        const int64_t[::1] filter_offsets
-        const int32_t[::1] filter_codes, filter_roles
-        int n_same
+        Sieve sieve
+        size number  # of the history in its batch
         # The history. Its distinct items are touched first, the latest one first.
         size n_events, n_own, n_voters
         float idle  # the age of its latest event
@@ -49,16 +48,13 @@ cdef class Shortlist:
         size n_candidates
         uint64_t* heap
 
-    def __init__(self, reranker, size capacity, const uint8_t[::1] allowed, bint exclude_seen, field_filter):
+    def __init__(self, reranker, size capacity, scope):
         table, tuning = reranker.partners, reranker.tuning
         self.offsets, self.partners, self.values = table.offsets, table.partners, table.values
         self.totals, self.trending = table.totals, reranker.trending
         self.n_proposed, self.most_voters, self.most_own = tuning.proposed, tuning.voters, tuning.own
-        self.log_fade, self.allowed, self.exclude_seen = logf(tuning.fade), allowed, exclude_seen
-        self.filter_offsets = None
-        if field_filter is not None:
-            self.filter_offsets, self.filter_codes = field_filter.held
-            self.filter_roles, self.n_same = field_filter.roles, len(field_filter.same)
+        self.log_fade, self.allowed, self.exclude_seen = logf(tuning.fade), scope.allowed, scope.exclude_seen
+        self.sieve = None if scope.conditions is None else Sieve(scope.conditions)
         self.memory = []
         self.places = <int32_t*>scratch(self.memory, self.totals.shape[0] * sizeof(int32_t))
         self.touched = <Touched*>scratch(self.memory, capacity * sizeof(Touched))
@@ -122,10 +118,7 @@ cdef class Shortlist:
     cdef inline bint passes(self, Touched* one) noexcept nogil:
         if not self.allowed[one.item] or (self.exclude_seen and one < self.touched + self.n_own):
             return False
-        return self.filter_offsets is None or agree(
-            &self.filter_codes[0], &self.filter_offsets[self.touched[0].item], &self.filter_offsets[one.item],
-            &self.filter_roles[0], self.n_same,
-        )
+        return self.sieve is None or self.sieve.passes(self.number, one.item)
 
     cdef inline void propose(self, Touched* one, int32_t rank) noexcept nogil:
         if one.rank:

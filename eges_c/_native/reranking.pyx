@@ -11,7 +11,6 @@ from libc.math cimport INFINITY, expf, logf, sqrtf
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from eges_c._native.agree cimport agree
 from eges_c._native.best cimport Best, offer, replace_worst, row_of, score_of
 from eges_c._native.partner cimport AFTER, BEFORE, DIRECT, LATELY, widened
 from eges_c._native.random cimport random_unit
@@ -20,6 +19,7 @@ from eges_c._native.simd cimport PAD, clamp, dot, dots, dots4, exps, signed_logs
 ctypedef Py_ssize_t size
 
 include "scratch.pxi"
+include "conditions.pxi"
 include "candidates.pxi"
 include "features.pxi"
 
@@ -130,15 +130,16 @@ cdef class Batch:
         const int32_t[::1] items
         const float[::1] ages, weights, bias
 
-    def __init__(self, reranker, histories, size capacity, allowed, bint exclude_seen, field_filter):
-        """`capacity` bounds how many items one history can touch."""
+    def __init__(self, reranker, histories, size capacity, scope):
+        # `capacity` bounds how many items one history can touch.
         self.memory, self.bias = [], reranker.scorer.bias
-        self.shortlist = Shortlist(reranker, capacity, allowed, exclude_seen, field_filter)
+        self.shortlist = Shortlist(reranker, capacity, scope)
         self.describer = Describer(reranker, self.shortlist)
         (self.offsets, self.items), self.ages, self.weights = histories
 
     cdef void read(self, size history) noexcept nogil:
         cdef size start = self.offsets[history], n = self.offsets[history + 1] - start
+        self.shortlist.number = history
         self.shortlist.read(&self.items[start], &self.ages[start], &self.weights[start], n)
 
     cdef void enter(self, size history, const int32_t[:, ::1] nearest) noexcept nogil:

@@ -3,6 +3,7 @@
 A listed score always comes from `dots4` and `finish`, so its bits do not depend on the path that found it.
 """
 
+cimport cython
 from libc.math cimport INFINITY, expf, fabsf, logf, sqrt, sqrtf
 from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
@@ -10,6 +11,8 @@ from libc.string cimport memcmp, memset
 
 from eges_c._native.best cimport Best, Word, offer, replace_worst, row_of, score_of
 from eges_c._native.simd cimport CAN_SCREEN, add_exps, dots4, next_above, screen4x24
+
+include "conditions.pxi"
 
 cdef enum:
     STRIP = 256  # rows handled together
@@ -165,8 +168,9 @@ cdef class TopLists:
     cdef float* floors
     cdef Py_ssize_t first, count, k, most_excluded
     cdef const int32_t[::1] excluded
+    cdef Sieve sieve
 
-    def __init__(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t k, excluded):
+    def __init__(self, Py_ssize_t first, Py_ssize_t count, Py_ssize_t k, excluded, conditions):
         cdef const int64_t[::1] offsets
         cdef Py_ssize_t q
         self.first, self.count, self.k = first, count, k
@@ -177,6 +181,8 @@ cdef class TopLists:
             self.best[q] = Best(self.heaps + q * (k + 1), k, NULL, 0)
             self.best[q].heap[k] = <uint64_t>-1
             self.floors[q] = -INFINITY
+        if conditions is not None:
+            self.sieve = Sieve(conditions)
         if excluded is not None:
             offsets, self.excluded = excluded
             for q in range(count):
@@ -188,6 +194,10 @@ cdef class TopLists:
         free(self.best)
         free(self.heaps)
         free(self.floors)
+
+    cdef inline void offer(self, Py_ssize_t q, float score, int32_t row) noexcept nogil:
+        if self.sieve is None or (score >= self.floors[q] and self.sieve.passes(self.first + q, row)):
+            self.floors[q] = offer(self.best + q, score, row)
 
     def scan(self, Candidates candidates, const float[:, ::1] queries, Py_ssize_t start, Py_ssize_t stop):
         """Offer every row's score to every list."""
@@ -201,7 +211,7 @@ cdef class TopLists:
                 for q in range(self.count):
                     r = next_above(scores + q * STRIP, 0, STRIP, self.floors[q])
                     while r < STRIP:
-                        self.floors[q] = offer(self.best + q, scores[q * STRIP + r], strip.row[r])
+                        self.offer(q, scores[q * STRIP + r], strip.row[r])
                         r = next_above(scores + q * STRIP, r + 1, STRIP, self.floors[q])
                 start += STRIP
         free(scores)
@@ -227,6 +237,8 @@ cdef class TopLists:
         cdef float dots[STRIP]
         cdef int hits[4]
         cdef Strip strip
+        if self.sieve is not None:  # twins may differ in their values
+            limit = stop
         with nogil:
             for q in range(self.count):
                 four[0] = four[1] = four[2] = four[3] = block + q * dims
@@ -277,7 +289,7 @@ cdef class TopLists:
             for j in range(min(4, count - i)):
                 q = chosen[i + j]
                 dots[j] = finish(dots[j], strip.scale[r], strip.bias[r])
-                self.floors[q] = offer(self.best + q, dots[j], strip.row[r])
+                self.offer(q, dots[j], strip.row[r])
 
     def mix(self, Candidates candidates, const float[:, ::1] queries, const float[::1] shifts,
             const int64_t[::1] groups, Py_ssize_t start, Py_ssize_t stop):
@@ -304,7 +316,7 @@ cdef class TopLists:
                         score = mixture(
                             scores + begin * STRIP + r, &shifts[base + begin], end - begin, self.floors[g]
                         )
-                        self.floors[g] = offer(self.best + g, score, strip.row[r])
+                        self.offer(g, score, strip.row[r])
                         r = next_above(shares, r + 1, STRIP, 0.9999)
                 start += STRIP
         free(scores)

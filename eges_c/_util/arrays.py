@@ -54,3 +54,12 @@ def unit(vectors: NDArray[Any]) -> NDArray[Any]:
 def rows_or_zeros(array: NDArray[Any], rows: Rows) -> NDArray[Any]:
     """Return `array[rows]`, with zeros where a row is -1."""
     return np.concatenate([array, np.zeros((1, *array.shape[1:]), array.dtype)])[rows]
+
+
+def scrambled(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """Hash as SplitMix64 does. Models store such hashes, so this never changes."""
+    numbers = numbers + np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
+        numbers ^= numbers >> np.uint64(shift)
+        numbers *= np.uint64(factor)
+    return numbers

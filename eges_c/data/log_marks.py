@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eges_c._util.arrays import Offsets, Rows, spans
+from eges_c._util.arrays import Offsets, Rows, scrambled, spans
 from eges_c._util.ragged import runs
 from eges_c.data.corpus import Corpus, Sequences
 from eges_c.data.vocabulary import Vocabulary
@@ -32,9 +32,9 @@ def marks_of(corpus: Corpus) -> Offsets:
 def edge_marks(vocabulary: Vocabulary, sources: Rows, targets: Rows, weights: NDArray[Any] | None) -> Offsets:
     ids, total = _id_hashes(vocabulary), np.zeros(1, np.uint64)
     for span in spans(len(sources), BLOCK):
-        hashes = _mixed(_mixed(ids[sources[span]]) + ids[targets[span]])
+        hashes = scrambled(scrambled(ids[sources[span]]) + ids[targets[span]])
         if weights is not None:
-            hashes = _mixed(hashes + weights[span].astype(np.float64).view(np.uint64))
+            hashes = scrambled(hashes + weights[span].astype(np.float64).view(np.uint64))
         total += hashes.sum()
     return total.view(np.int64)
 
@@ -54,7 +54,7 @@ def _hourly(corpus: Sequences, times: Offsets) -> tuple[Offsets, Offsets]:
     ids, first = _id_hashes(corpus.vocabulary), int(times.min()) // HOUR
     sums = np.zeros(int(times.max()) // HOUR - first + 1, np.uint64)
     for span in spans(len(times), BLOCK):
-        hashes = _mixed(ids[corpus.tokens[span]] + times[span].view(np.uint64))
+        hashes = scrambled(ids[corpus.tokens[span]] + times[span].view(np.uint64))
         np.add.at(sums, times[span] // HOUR - first, hashes)
     hours = np.flatnonzero(sums)
     return first + hours, sums[hours].view(np.int64)
@@ -62,7 +62,7 @@ def _hourly(corpus: Sequences, times: Offsets) -> tuple[Offsets, Offsets]:
 
 def _id_hashes(vocabulary: Vocabulary) -> Hashes:
     ids = vocabulary.to_arrays()
-    return _list_hashes(ids["offsets"], ids["text"], _mixed(np.arange(256, dtype=np.uint64)))
+    return _list_hashes(ids["offsets"], ids["text"], scrambled(np.arange(256, dtype=np.uint64)))
 
 
 def _list_hashes(offsets: Offsets, values: NDArray[Any], value_hashes: Hashes) -> Hashes:
@@ -72,15 +72,6 @@ def _list_hashes(offsets: Offsets, values: NDArray[Any], value_hashes: Hashes) -
         bounds = offsets[lists.start : lists.stop + 1]
         places = np.arange(bounds[0], bounds[-1]) - bounds[:-1].repeat(np.diff(bounds))
         sums = np.zeros(len(places) + 1, np.uint64)
-        _mixed(value_hashes[values[bounds[0] : bounds[-1]]] + places.view(np.uint64)).cumsum(out=sums[1:])
-        hashes[lists] = _mixed(np.diff(sums[bounds - bounds[0]]))
+        scrambled(value_hashes[values[bounds[0] : bounds[-1]]] + places.view(np.uint64)).cumsum(out=sums[1:])
+        hashes[lists] = scrambled(np.diff(sums[bounds - bounds[0]]))
     return hashes
-
-
-def _mixed(numbers: Hashes) -> Hashes:
-    """Scramble as SplitMix64 does."""
-    numbers = numbers + np.uint64(0x9E3779B97F4A7C15)
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
-        numbers ^= numbers >> np.uint64(shift)
-        numbers *= np.uint64(factor)
-    return numbers

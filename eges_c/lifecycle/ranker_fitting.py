@@ -111,15 +111,11 @@ def _pilot(
 
 
 def _taught(ranker: Ranker, model: Snapshot, task: str, lesson: Lesson, workers: int) -> Ranker:
-    """Fit one network on a lesson as `model` describes it.
-
-    Only warm items are candidates. A cold one may be in the catalogue only because a later event has it,
-    and would then look like a sure hit.
-    """
+    """Fit one network on a lesson as `model` describes it."""
     tuning, seed = ranker.tuning, model.weights.settings.seed
     if len(lesson.importance) < tuning.least_cases or model.ranker is None or model.reranker is None:
         return ranker
-    examples = model.reranker.examples(*lesson, np.flatnonzero(model.warm).astype(np.int32), workers)
+    examples = model.reranker.examples(*lesson, workers)
     if len(examples.usable) < tuning.least_cases:
         return ranker
     if network := ranker.networks.get(task):
@@ -139,7 +135,7 @@ def _next_lesson(events: Events, held: Mask, warm: Mask, tuning: Reranking, seed
     starts = np.maximum(np.flatnonzero(firsts)[timelines[stops]], stops - HISTORY)
     again = rng.permutation(stops[stops - starts > 1])[: tuning.one_item_cases]
     starts, stops = np.append(starts, again - 1), np.append(stops, again)
-    histories = Histories.in_order(Ragged.slices(events.items, starts, stops))
+    histories = Histories(Ragged.slices(events.items, starts, stops))
     return Lesson(histories, Ragged.singles(events.items[stops]), events.weights[stops])
 
 

@@ -15,14 +15,15 @@ class Histories(NamedTuple):
     """Each history is oldest first. An age is in steps, and events of one age are a set."""
 
     items: Ragged
-    ages: Floats
-    weights: Floats
+    ages: Floats | None = None  # by default, each event is a step of its own
+    weights: Floats | None = None
 
-    @classmethod
-    def in_order(cls, items: Ragged) -> "Histories":
-        """Give each event a step of its own."""
-        ages = items.offsets[1:].repeat(items.lengths) - np.arange(1, len(items.values) + 1)
-        return cls(items, ages.astype(np.float32), np.ones(len(ages), np.float32))
+    def spelled_out(self) -> tuple[Ragged, Floats, Floats]:
+        items, ages, weights = self
+        if ages is None or weights is None:
+            places = items.offsets[1:].repeat(items.lengths) - np.arange(1, len(items.values) + 1)
+            ages, weights = places.astype(np.float32), np.ones(len(places), np.float32)
+        return items, ages, weights
 
     @classmethod
     def of_users(
@@ -40,4 +41,5 @@ class Histories(NamedTuple):
     def take(self, which: Offsets) -> "Histories":
         starts, stops = self.items.offsets[which], self.items.offsets[which + 1]
         offsets, places = Ragged.ranges(starts, stops)
-        return Histories(Ragged(offsets, self.items.values[places]), self.ages[places], self.weights[places])
+        ages, weights = (None if column is None else column[places] for column in (self.ages, self.weights))
+        return Histories(Ragged(offsets, self.items.values[places]), ages, weights)

@@ -7,6 +7,7 @@ from eges_c.data.catalogue import Catalogue
 from eges_c.data.corpus import survival
 from eges_c.data.side_info import SideInfo
 from eges_c.data.weights import Weights
+from eges_c.tuning import Scoring
 
 
 def popularity_bias(catalogue: Catalogue, warm: Mask, weights: Weights) -> Floats:
@@ -26,6 +27,22 @@ def popularity_bias(catalogue: Catalogue, warm: Mask, weights: Weights) -> Float
     if traffic.any():
         bias -= np.log(survival(traffic, settings.sample))
     return np.asarray(bias, np.float32)
+
+
+def usual_odds(traffic: Floats, scoring: Scoring) -> Floats:
+    """Return what by="together" takes off each score: the log of how likely the item is after any history.
+
+    Items count as no rarer than the one at which most traffic is reached, or one coincidence would be the
+    greatest lift of all.
+    """
+    ordered = np.sort(traffic)
+    rarest = (
+        ordered[ordered.cumsum(dtype=float).searchsorted(scoring.rare_traffic * ordered.sum(dtype=float))]
+        if len(ordered)
+        else 0
+    )
+    events = traffic + np.float32(max(rarest, scoring.least_lift_events))
+    return np.asarray(scoring.lift_share * np.log(events / events.min(initial=np.inf)), np.float32)
 
 
 def _regress(side: SideInfo, warm: Mask, targets: Doubles, weights: Weights) -> Doubles:

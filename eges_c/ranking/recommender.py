@@ -2,20 +2,20 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 from eges_c import defaults
 from eges_c._util.arrays import Floats
-from eges_c._util.checks import whole_number, worker_count
+from eges_c._util.checks import one_of, worker_count
 from eges_c.data.catalogue import Catalogue
-from eges_c.data.corpus import Corpus, Sequences
+from eges_c.data.corpus import Corpus, Owners, Sequences
 from eges_c.data.files import is_table
 from eges_c.data.provenance import Provenance
 from eges_c.data.vocabulary import KEY_TYPES, Key, Keys, Ranking
-from eges_c.ranking.lists import Lister
-from eges_c.ranking.rules import allowed_rows
+from eges_c.ranking.lists import WAYS, Lister
+from eges_c.ranking.rules import RuleOptions, Rules, indexed_rules
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.ranking.summary import ModelSummary
 from eges_c.settings import Settings
@@ -85,30 +85,34 @@ class Recommender(ABC):
             )
         return vector
 
+    def rules(self, **options: Unpack[RuleOptions]) -> Rules:
+        """Check and index rules once, to pass as `rules=` to many queries. docs/rules.md has the keywords."""
+        rules = Rules.of(options)
+        rules.indexed(self._snapshot)
+        return rules
+
     def recommend(
         self,
         history: Keys,
         topn: int = defaults.TOPN,
         *,
-        candidates: Keys | None = None,
-        exclude: Keys | None = None,
+        by: str = defaults.BY,
         exclude_seen: bool = True,
-        where: Mapping[str, Any] | None = None,
+        rules: Rules | None = None,
+        **options: Unpack[RuleOptions],
     ) -> Ranking:
         """Return [(id, score), ...], best first, for what follows a history that is given oldest first."""
-        return self.recommend_many(
-            [history], topn, candidates=candidates, exclude=exclude, exclude_seen=exclude_seen, where=where
-        )[0]
+        return self._lister(by, topn, exclude_seen, rules, options).after([history])[0]
 
     def recommend_many(
         self,
         histories: Iterable[Keys],
         topn: int = defaults.TOPN,
         *,
-        candidates: Keys | None = None,
-        exclude: Keys | None = None,
+        by: str = defaults.BY,
         exclude_seen: bool = True,
-        where: Mapping[str, Any] | None = None,
+        rules: Rules | None = None,
+        **options: Unpack[RuleOptions],
     ) -> list[Ranking]:
         """Return `recommend` for each history, at matrix-product speed."""
         if isinstance(histories, KEY_TYPES):
@@ -118,39 +122,60 @@ class Recommender(ABC):
                 f"histories is a list of histories, not a {type(histories).__name__}: "
                 "pass its values(), or its column of histories. The lists come back in that order"
             )
-        return self._lister(topn, candidates, exclude, exclude_seen, where).after(histories)
+        return self._lister(by, topn, exclude_seen, rules, options).after(histories)
 
     def recommend_users(
         self,
         sessions: Any,
         topn: int = defaults.TOPN,
         *,
-        candidates: Keys | None = None,
-        exclude: Keys | None = None,
+        by: str = defaults.BY,
         exclude_seen: bool = True,
-        where: Mapping[str, Any] | None = None,
+        rules: Rules | None = None,
+        **options: Unpack[RuleOptions],
     ) -> dict[Key, Ranking]:
         """Return a list for each user of a log, from the user's whole history with its times and weights."""
+        lister, (corpus, owners) = (
+            self._lister(by, topn, exclude_seen, rules, options),
+            self._users_log(sessions),
+        )
+        lists: dict[Key, Ranking] = {}
+        for users, rows, scores in lister.for_users(corpus, owners):
+            lists.update(zip(owners.ids.keys(users), lister.rankings(rows, scores), strict=True))
+        return lists
+
+    def similar(
+        self,
+        key: Key,
+        topn: int = defaults.TOPN,
+        *,
+        rules: Rules | None = None,
+        **options: Unpack[RuleOptions],
+    ) -> Ranking:
+        """Return `wv.most_similar(key)` under rules."""
+        snapshot = self._snapshot
+        snapshot.items.row(key)  # refuses an unknown id
+        lister = Lister(
+            snapshot, "similarity", topn, indexed_rules(snapshot, rules, options), True, self._workers
+        )
+        return lister.after([key])[0]
+
+    def _lister(
+        self, by: str, topn: int, exclude_seen: bool, rules: Rules | None, options: RuleOptions
+    ) -> Lister:
+        snapshot, by = self._snapshot, one_of("by", by, WAYS)
+        return Lister(
+            snapshot, by, topn, indexed_rules(snapshot, rules, options), exclude_seen, self._workers
+        )
+
+    def _users_log(self, sessions: Any) -> tuple[Sequences, Owners]:
         corpus = self._later_log(sessions)
         if not isinstance(corpus, Sequences) or corpus.users is None:
             raise ValueError(
-                "recommend_users needs a log with a user column, as read_events(..., user=...) gives. "
+                "lists for users need a log with a user column, as read_events(..., user=...) gives. "
                 "For plain histories, call recommend_many"
             )
-        return self._lister(topn, candidates, exclude, exclude_seen, where).for_users(corpus, corpus.users)
-
-    def _lister(
-        self,
-        topn: int,
-        candidates: Keys | None,
-        exclude: Keys | None,
-        exclude_seen: bool,
-        where: Mapping[str, Any] | None,
-    ) -> Lister:
-        snapshot = self._snapshot
-        allowed = allowed_rows(snapshot, candidates, exclude, where)
-        topn = min(whole_number("topn", topn, 0), len(snapshot.items if allowed is None else allowed))
-        return Lister(snapshot, topn, allowed, exclude_seen, self._workers)
+        return corpus, corpus.users
 
     def embeddings(self, keys: Keys | None = None) -> Floats:
         """Return H as it was learned: `wv` without the coordinate that tells how well known an item is."""

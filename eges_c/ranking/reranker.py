@@ -1,5 +1,6 @@
 """Rank in two stages: gather candidates from vectors and counts, then score each with a network."""
 
+import copy
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -7,160 +8,108 @@ from typing import Any
 import numpy as np
 
 from eges_c._native import builds
-from eges_c._util.arrays import Floats, Mask, Offsets, Rows, spans
+from eges_c._util.arrays import Floats, Offsets, Rows, spans
 from eges_c._util.checks import worker_count
 from eges_c._util.ragged import Ragged
 from eges_c._util.threads import run_jobs
 from eges_c.counts.partners import PartnerTable
 from eges_c.data.side_info import SideInfo
-from eges_c.ranking.field_filter import FieldFilter
 from eges_c.ranking.histories import Histories
-from eges_c.ranking.network import Examples
+from eges_c.ranking.method import Method, Scope
+from eges_c.ranking.network import Examples, Network
 from eges_c.ranking.ranker import Ranker
-from eges_c.ranking.scorer import Scorer
-from eges_c.vectors.search import top_k
+from eges_c.ranking.scorer import Scorer, by_kind
 
 JOB = 64  # histories
 
 
-class Reranker:
-    """It holds only arrays, which _native/reranking.pyx reads, so it can be sent to other machines."""
+class Reranker(Method):
+    """_native/reranking.pyx reads these arrays. It ranks once `scoring_with` has given it a network."""
+
+    network: Network
 
     def __init__(self, ranker: Ranker, partners: PartnerTable, scorer: Scorer, side: SideInfo) -> None:
-        self.tuning, self.networks, self.partners, self.scorer = (
-            ranker.tuning,
-            ranker.networks,
-            partners,
-            scorer,
-        )
+        self.tuning = tuning = ranker.tuning
+        self.partners, self.scorer, self.warm = partners, scorer, scorer.warm
         self.clock, self.mean_weight = ranker.trends.clock, ranker.mean_weight
         n_served, self.popularity = len(scorer.vectors), ranker.trends.counts
-        self.served = np.arange(len(side)) < n_served
         # Popularity enters at the scale that the networks were fitted on, however the log has grown since.
         totals = np.maximum(ranker.trends.totals(), 1e-9)
-        scales = np.array(ranker.fitted_totals or totals) / totals * self.tuning.popularity_scales
-        self.popularity_scale = scales.tolist()
+        self.popularity_scale = (
+            np.array(ranker.fitted_totals or totals) / totals * tuning.popularity_scales
+        ).tolist()
         events, usual = self.popularity[:, 0], np.float32(partners.repeats.sum() / totals[0])
-        self.repeat_rates = (partners.repeats + self.tuning.prior_events * usual) / (
-            events + self.tuning.prior_events
-        )
+        self.repeat_rates = (partners.repeats + tuning.prior_events * usual) / (events + tuning.prior_events)
         holders = np.bincount(side.codes, minlength=side.n_values)
         self.held, self.rarity = side.held, np.log((len(side) + 1) / (holders + 0.5), dtype=np.float32) ** 2
         recent = ranker.trends.trending()[:n_served]
-        busiest = np.argpartition(-recent, min(self.tuning.trending, n_served - 1))[: self.tuning.trending]
+        busiest = np.argpartition(-recent, min(tuning.trending, n_served - 1))[: tuning.trending]
         self.trending = busiest[np.lexsort((busiest, -recent[busiest]))].astype(np.int32)
-        rising = np.log(
-            (self.popularity[:n_served, 2] / np.float32(totals[2] / totals[0]) + 1) / (events[:n_served] + 1)
-        )
-        self.index = replace(
-            scorer.index, bias=np.add(scorer.bias, self.tuning.trend_share * rising, dtype=np.float32)
-        )
+        lately = self.popularity[:n_served, 2] / np.float32(totals[2] / totals[0])
+        self._rising: Floats = tuning.trend_share * np.log((lately + 1) / (events[:n_served] + 1))
+        self.index = replace(scorer.index, bias=scorer.bias + self._rising)
 
-    def top(
-        self,
-        task: str,
-        histories: Histories,
-        k: int,
-        allowed: Rows | None,
-        exclude_seen: bool,
-        workers: int | None,
-    ) -> tuple[Rows, Floats]:
-        """Return the best rows and scores, [histories, k]. No history is empty; a short list ends in -1."""
-        batches = _Batches(self, histories, k, self._mask(allowed), exclude_seen, None, workers)
-        return batches.rank(task, self._nearest(batches, k, allowed, workers), k)
-
-    def n_nearest(self, k: int) -> int:
-        """Return how many items the search by vectors must find, so that they alone could fill a list."""
-        return min(max(k, self.tuning.nearest), len(self.index.vectors))
+    def scoring_with(self, network: Network, scorer: Scorer) -> "Reranker":
+        """Return a copy that adds this network's scores to this scorer's."""
+        other = copy.copy(self)
+        other.network, other.scorer = network, scorer
+        other.index = replace(scorer.index, bias=scorer.bias + self._rising)
+        return other
 
     def queries(self, rows: Rows) -> Floats:
-        """Return what `index` is searched with after each of these single items."""
-        return self._singles(rows, 0, None, None, 1).queries()
+        scope = Scope(self.warm, None, True, None, 1)  # no candidates are chosen
+        return _Batches(self, Histories(Ragged.singles(rows)), 0, scope).queries()
 
-    def rerank(
-        self,
-        task: str,
-        rows: Rows,
-        nearest: Rows,
-        k: int,
-        allowed: Rows | None,
-        field_filter: FieldFilter | None,
-        workers: int,
-    ) -> tuple[Rows, Floats]:
-        """Finish `top` for single items, given the result of the search by their `queries`."""
-        return self._singles(rows, k, allowed, field_filter, workers).rank(task, nearest, k)
+    def top(self, histories: Histories, k: int, scope: Scope) -> tuple[Rows, Floats]:
+        if not (lengths := histories.items.lengths).all():
+            return by_kind(self if lengths.any() else self.scorer, lengths > 0, histories, k, scope)
+        batches = _Batches(self, histories, k, scope)
+        rows, scores = np.empty((batches.count, k), np.int32), np.empty((batches.count, k), np.float32)
+        if k:
+            nearest, network = batches.nearest(), self.network.merged
+            batches.run(lambda batch, *span: batch.rank(*span, nearest, network, rows, scores))
+        return rows, scores
 
-    def examples(
-        self, histories: Histories, targets: Ragged, importance: Floats, allowed: Rows, workers: int
-    ) -> Examples:
-        """Describe a case for each of each history's targets."""
-        batches = _Batches(self, histories, 0, self._mask(allowed), False, None, workers)
-        nearest, n_features = (
-            self._nearest(batches, 0, allowed, workers),
-            builds.load("eges_c._native.reranking").FEATURES,
+    def examples(self, histories: Histories, targets: Ragged, importance: Floats, workers: int) -> Examples:
+        """Describe a case for each of each history's targets.
+
+        Only warm items are candidates. A cold one may be in the catalogue only because a later event has it,
+        and would then look like a sure hit.
+        """
+        warm = np.pad(self.warm, (0, len(self.popularity) - len(self.warm)))
+        batches = _Batches(
+            self, histories, 0, Scope(warm, np.flatnonzero(warm).astype(np.int32), False, None, workers)
         )
+        nearest, n_features = batches.nearest(), builds.load("eges_c._native.reranking").FEATURES
         cases = np.zeros((len(targets.values), n_features + 1, self.tuning.sampled), np.float32)
         written = np.zeros(len(cases), np.bool_)
         batches.run(lambda batch, *span: batch.sample(*span, nearest, *targets, cases, written))
         return Examples(cases, importance, np.flatnonzero(written))
 
-    def _singles(
-        self, rows: Rows, k: int, allowed: Rows | None, field_filter: FieldFilter | None, workers: int
-    ) -> "_Batches":
-        return _Batches(
-            self,
-            Histories.in_order(Ragged.singles(rows)),
-            k,
-            self._mask(allowed),
-            True,
-            field_filter,
-            workers,
-        )
-
-    def _nearest(self, batches: "_Batches", k: int, allowed: Rows | None, workers: int | None) -> Rows:
-        """The history's own items are candidates anyway, so the search leaves them out."""
-        seen = batches.histories.items
-        return top_k(
-            self.index, batches.queries(), self.n_nearest(k), allowed=allowed, excluded=seen, workers=workers
-        )[0]
-
-    def _mask(self, allowed: Rows | None) -> Mask:
-        if allowed is None:
-            return self.served
-        mask = np.zeros_like(self.served)
-        mask[allowed] = True
-        return mask
-
 
 class _Batches:
     """Shares histories among threads, each with its own native state."""
 
-    def __init__(
-        self,
-        reranker: Reranker,
-        histories: Histories,
-        k: int,
-        allowed: Mask,
-        exclude_seen: bool,
-        field_filter: FieldFilter | None,
-        workers: int | None,
-    ) -> None:
-        self.reranker, self.histories, self.count = reranker, histories, histories.items.n_lists
-        (offsets, rows), table = histories.items, reranker.partners.offsets
+    def __init__(self, reranker: Reranker, histories: Histories, k: int, scope: Scope) -> None:
+        self.reranker, self.items, self.scope, self.count = (
+            reranker,
+            histories.items,
+            scope,
+            histories.items.n_lists,
+        )
+        # The search by vectors finds enough to fill a list by itself.
+        self.n_nearest = min(max(k, reranker.tuning.nearest), len(reranker.warm))
+        (offsets, rows), table = self.items, reranker.partners.offsets
         touched: Offsets = np.add.reduceat(table[rows + 1] - table[rows] + 1, offsets[:-1])
-        capacity = min(int(touched.max()) + reranker.n_nearest(k) + len(reranker.trending), len(allowed))
-        threads = 1 if self.count <= JOB else min(worker_count(workers), self.count // JOB)
-        kind = builds.load("eges_c._native.reranking").Batch
-        self._states = [
-            kind(reranker, histories, capacity, allowed, exclude_seen, field_filter) for _ in range(threads)
-        ]
+        capacity = min(int(touched.max()) + self.n_nearest + len(reranker.trending), len(reranker.popularity))
+        threads = 1 if self.count <= JOB else min(worker_count(scope.workers), self.count // JOB)
+        kind, columns = builds.load("eges_c._native.reranking").Batch, histories.spelled_out()
+        self._states = [kind(reranker, columns, capacity, scope) for _ in range(threads)]
 
     def run(self, work: Callable[[Any, int, int], None]) -> None:
         states = self._states
         run_jobs(
-            lambda thread, span: work(states[thread], span.start, span.stop),
-            spans(self.count, JOB),
-            len(states),
+            lambda at, span: work(states[at], span.start, span.stop), spans(self.count, JOB), len(states)
         )
 
     def queries(self) -> Floats:
@@ -169,9 +118,6 @@ class _Batches:
         self.run(lambda batch, *span: batch.average(*span, mix, queries))
         return queries
 
-    def rank(self, task: str, nearest: Rows, k: int) -> tuple[Rows, Floats]:
-        network = self.reranker.networks[task].merged
-        rows, scores = np.empty((self.count, k), np.int32), np.empty((self.count, k), np.float32)
-        if k:
-            self.run(lambda batch, *span: batch.rank(*span, nearest, network, rows, scores))
-        return rows, scores
+    def nearest(self) -> Rows:
+        """A history's own items are candidates anyway, so the search leaves them out."""
+        return self.scope.search(self.reranker.index, self.queries(), self.n_nearest, self.items)[0]

@@ -1,17 +1,22 @@
 """Rank what comes next by vectors and popularity. docs/model.md gives the score as a formula."""
 
+import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eges_c._util.arrays import Floats, Mask, Offsets, Rows, unit
 from eges_c._util.ragged import Ragged
 from eges_c.data.weights import Weights
-from eges_c.vectors.search import Index, top_k, top_k_mixed
+from eges_c.ranking.histories import Histories
+from eges_c.ranking.method import Method, Scope
+from eges_c.vectors.search import Index, top_k_mixed
 
 
-class Scorer:
-    """After a single item, each item scores as `index` says, for the first one's query."""
+class Scorer(Method):
+    """After a single item, each item scores exactly as `index` says."""
 
     def __init__(
         self, weights: Weights, vectors: Floats, warm: Mask, bias: Floats, traffic: Floats, targets: Index
@@ -19,7 +24,7 @@ class Scorer:
         """`targets` holds what queries are multiplied with: contexts, or the vectors at unit length."""
         self.scoring = scoring = weights.settings.scoring
         self.index, self.bias, self._traffic = replace(targets, bias=bias), bias, Index(traffic[:, None])
-        self.vectors, self.n_learned = vectors, weights.n_learned
+        self.vectors, self.warm, self.n_learned = vectors, warm, weights.n_learned
         self.trust = np.where(warm, np.float32(1), np.float32(scoring.cold_trust))
         self.trust *= scoring.temperature if targets.normalize else 1
         self.proposer_weights = (scoring.proposer_decay ** np.arange(scoring.proposers)).astype(np.float32)
@@ -38,29 +43,30 @@ class Scorer:
         vectors[:, self.n_learned :] = 0
         return unit(vectors) if self.index.normalize else vectors
 
-    def top(
-        self, histories: Ragged, k: int, allowed: Rows | None, exclude_seen: bool, workers: int | None
-    ) -> tuple[Rows, Floats]:
-        """Return the best rows and their scores, [histories, k]. A short list ends in -1."""
-        kinds = np.minimum(
-            histories.lengths, 2
-        )  # no item, one, and several are each searched in their own way
+    def discounted(self, discount: Floats) -> "Scorer":
+        """Return a copy that takes so much off each item's score."""
+        other = copy.copy(self)
+        vars(other).pop("appeal", None)
+        other.bias = self.bias - discount
+        other.index = replace(self.index, bias=other.bias)
+        return other
+
+    def top(self, histories: Histories, k: int, scope: Scope) -> tuple[Rows, Floats]:
+        items = histories.items
+        kinds = np.minimum(items.lengths, 2)  # no item, one, and several are each searched in their own way
         if len(kinds) > 1 and kinds.min() != kinds.max():
-            rows, scores = np.empty((len(kinds), k), np.int32), np.empty((len(kinds), k), np.float32)
-            for alike in (np.flatnonzero(kinds == kind) for kind in np.unique(kinds)):
-                rows[alike], scores[alike] = self.top(
-                    histories.take(alike), k, allowed, exclude_seen, workers
-                )
-            return rows, scores
+            return by_kind(self, kinds, histories, k, scope)
         if kinds[0] == 0:
-            ones = np.ones((len(kinds), 1), np.float32)
-            return top_k(self._traffic, ones, k, allowed=allowed, workers=workers)
-        excluded = histories if exclude_seen else None
+            return scope.search(self._traffic, np.ones((len(kinds), 1), np.float32), k, None)
+        excluded = items if scope.exclude_seen else None
         if kinds[0] == 1:
-            queries = self.queries(histories.values)
-            return top_k(self.index, queries, k, allowed=allowed, excluded=excluded, workers=workers)
-        proposals = self._proposals(histories)
-        return top_k_mixed(self.index, *proposals, k, allowed=allowed, excluded=excluded, workers=workers)
+            return scope.search(self.index, self.queries(items.values), k, excluded)
+        limits: dict[str, Any] = {
+            "allowed": scope.searched,
+            "excluded": excluded,
+            "conditions": scope.conditions,
+        }
+        return top_k_mixed(self.index, *self._proposals(items), k, **limits, workers=scope.workers)
 
     def _proposals(self, histories: Ragged) -> tuple[Floats, Floats, Offsets]:
         """Return the queries of each history's last items, their weights, and where each history's begin."""
@@ -74,3 +80,13 @@ class Scorer:
         leaning = scoring.proposer_share * queries[proposing] + scoring.taste_share * taste[owners]
         groups = owners.searchsorted(np.arange(len(histories.offsets)))
         return leaning, self.proposer_weights[ages[proposing]], groups
+
+
+def by_kind(
+    method: Method, kinds: NDArray[Any], histories: Histories, k: int, scope: Scope
+) -> tuple[Rows, Floats]:
+    """Rank the histories of each kind apart."""
+    rows, scores = np.empty((len(kinds), k), np.int32), np.empty((len(kinds), k), np.float32)
+    for alike in (np.flatnonzero(kinds == kind) for kind in np.unique(kinds)):
+        rows[alike], scores[alike] = method.top(histories.take(alike), k, scope.take(alike))
+    return rows, scores

@@ -14,8 +14,9 @@ from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Key, Keys, Vocabulary
 from eges_c.data.weights import Weights
 from eges_c.errors import DivergenceError
-from eges_c.ranking.popularity import popularity_bias
-from eges_c.ranking.ranker import Ranker
+from eges_c.ranking.method import Method, Similarity
+from eges_c.ranking.popularity import popularity_bias, usual_odds
+from eges_c.ranking.ranker import NEXT, Ranker
 from eges_c.ranking.reranker import Reranker
 from eges_c.ranking.scorer import Scorer
 from eges_c.vectors.keyed_vectors import KeyedVectors
@@ -121,8 +122,30 @@ class Snapshot:
         return Reranker(self.ranker, self.ranker.partners, self.scorer, self.catalogue.side)
 
     def reranker_for(self, task: str) -> Reranker | None:
-        """Return None where no network was fitted for the task, and so the formula ranks."""
+        """Return None where no network was fitted for the task."""
         return self.reranker if self.ranker and task in self.ranker.networks else None
+
+    def method(self, by: str, task: str) -> Method:
+        """`by` is "next", "together" or "similarity"."""
+        if (method := self._methods.get((by, task))) is None:
+            method = self._methods.setdefault((by, task), self._method(by, task))
+        return method
+
+    @lazy
+    def _methods(self) -> dict[tuple[str, str], Method]:
+        return {}
+
+    def _method(self, by: str, task: str) -> Method:
+        scoring = self.weights.settings.scoring
+        if by == "similarity":
+            return Similarity(self.vectors, self.warm, scoring.temperature)
+        scorer = self.scorer
+        if by == "together":
+            scorer = scorer.discounted(usual_odds(self.catalogue.traffic[: len(self.warm)], scoring))
+        for fitted in task, NEXT:  # a user's events can also be taken for one history
+            if self.ranker and (reranker := self.reranker_for(fitted)):
+                return reranker.scoring_with(self.ranker.networks[fitted], scorer)
+        return scorer
 
     def attention(self, key: Key) -> dict[str, float]:
         side = self.catalogue.side

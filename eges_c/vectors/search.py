@@ -6,7 +6,7 @@ list is padded with row -1 and score -inf. A query gives the same bits alone or 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,23 @@ class Index:
         return _kernel.Candidates(vectors, scale, bias, self.normalize, allowed)
 
 
+class Conditions(NamedTuple):
+    """Query q lists only rows with a `wanted` value in `n_fields[q]` fields, and with no `banned` value."""
+
+    held: Ragged  # each row's values, ascending like the other lists
+    field_of: Rows
+    wanted: Ragged
+    n_fields: Rows
+    banned: Ragged
+
+    def take(self, queries: Offsets) -> "Conditions":
+        return self._replace(
+            wanted=self.wanted.take(queries),
+            n_fields=self.n_fields[queries],
+            banned=self.banned.take(queries),
+        )
+
+
 def top_k(
     index: Index,
     queries: Floats,
@@ -61,6 +78,7 @@ def top_k(
     *,
     allowed: Rows | None = None,
     excluded: Ragged | None = None,
+    conditions: Conditions | None = None,
     workers: int | None = None,
 ) -> tuple[Rows, Floats]:
     """Return the rows and scores [m, k] of the best matches of queries [m, d].
@@ -74,7 +92,7 @@ def top_k(
         screens = _kernel.SCREENS and count >= _SCREEN_QUERIES and dims <= _SCREEN_DIMENSIONS
         (lists.screen if screens else lists.scan)(candidates, queries, *span)
 
-    return _search(index, fill, m, dims, k, allowed, excluded, workers)
+    return _search(index, fill, m, dims, k, allowed, excluded, conditions, workers)
 
 
 def top_k_mixed(
@@ -86,6 +104,7 @@ def top_k_mixed(
     *,
     allowed: Rows | None = None,
     excluded: Ragged | None = None,
+    conditions: Conditions | None = None,
     workers: int | None = None,
 ) -> tuple[Rows, Floats]:
     """Rank for each group of queries, queries[groups[g]:groups[g + 1]], as `top_k` does for each query.
@@ -101,7 +120,7 @@ def top_k_mixed(
 
     # The cache holds each query's scores for a strip of rows, beside the query.
     size = len(queries) * (queries.shape[1] + _kernel.STRIP_ROWS) // max(m, 1) + 1
-    return _search(index, fill, m, size, k, allowed, excluded, workers)
+    return _search(index, fill, m, size, k, allowed, excluded, conditions, workers)
 
 
 def _search(
@@ -112,6 +131,7 @@ def _search(
     k: int,
     allowed: Rows | None,
     excluded: Ragged | None,
+    conditions: Conditions | None,
     workers: int | None,
 ) -> tuple[Rows, Floats]:
     """Fill m lists, each of which works on `size` values a row, by blocks of lists and spans of rows."""
@@ -122,7 +142,7 @@ def _search(
         return rows, scores
     workers = _workers(workers, m * n * (min(size, 2 * index.vectors.shape[1]) + _ROW_WORK))
     if m == workers == 1:  # planning would take as long as searching a thousand rows
-        lists = _kernel.TopLists(0, 1, k, excluded)
+        lists = _kernel.TopLists(0, 1, k, excluded, conditions)
         fill(lists, 1, candidates, (0, n))
         lists.drain([], rows, scores)
         return rows, scores
@@ -135,7 +155,7 @@ def _search(
     def search(_: int, job: tuple[int, tuple[int, int]]) -> None:
         first, span = job
         count = min(block, m - first)
-        lists = _kernel.TopLists(first, count, k, excluded)
+        lists = _kernel.TopLists(first, count, k, excluded, conditions)
         fill(lists, count, candidates, span)
         parts = unfinished[first]
         parts.append(lists)
