@@ -69,7 +69,9 @@ def test_random_fields_get_little_weight_and_cost_little(model):
     assert next_hits(noisy) > 0.97 * next_hits(model)
     assert cold_purity(noisy) > 0.95
     assert cold_purity(noisy, 3, 500) > 0.9 * cold_purity(model, 3, 500)
-    assert cold_purity(noisy, 3, 500) > cold_purity(train(NOISY, aggregation="mean"), 3, 500)
+    # The ranker would make up for poor vectors.
+    weighted, mean = (train(NOISY, aggregation=how, ranking="vectors") for how in ("attention", "mean"))
+    assert cold_purity(weighted, 3, 500) > cold_purity(mean, 3, 500)
 
 
 def test_a_field_counts_even_if_neighbours_never_share_its_value():

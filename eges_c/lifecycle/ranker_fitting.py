@@ -59,6 +59,8 @@ def later_ranker(old: Snapshot, corpus: Corpus, catalogue: Catalogue, workers: i
     ranker = old.ranker
     if ranker is None or not isinstance(corpus, Sequences) or not corpus.n_tokens:
         return ranker
+    if ranker.mean_weight:  # so that a day of mere views counts for less than a day of orders
+        corpus = corpus.with_mean_weight(ranker.mean_weight)
     clock, seed = ranker.trends.clock, old.weights.settings.seed
     if ranker.partners:
         events = clock.read(corpus, old.items).miniature(ranker.tuning.most_events)
@@ -115,7 +117,8 @@ def _taught(ranker: Ranker, model: Snapshot, task: str, lesson: Lesson, workers:
     tuning, seed = ranker.tuning, model.weights.settings.seed
     if len(lesson.importance) < tuning.least_cases or model.ranker is None or model.reranker is None:
         return ranker
-    examples = model.reranker.examples(*lesson, workers)
+    # A cold item may be in the catalogue only because a later event has it, and would look like a sure hit.
+    examples = model.reranker.examples(*lesson, model.warm, workers)
     if len(examples.usable) < tuning.least_cases:
         return ranker
     if network := ranker.networks.get(task):

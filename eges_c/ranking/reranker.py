@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from eges_c._native import builds
-from eges_c._util.arrays import Floats, Offsets, Rows, spans
+from eges_c._util.arrays import Floats, Mask, Offsets, Rows, spans
 from eges_c._util.checks import worker_count
 from eges_c._util.ragged import Ragged
 from eges_c._util.threads import run_jobs
@@ -46,7 +46,7 @@ class Reranker(Method):
         busiest = np.argpartition(-recent, min(tuning.trending, n_served - 1))[: tuning.trending]
         self.trending = busiest[np.lexsort((busiest, -recent[busiest]))].astype(np.int32)
         lately = self.popularity[:n_served, 2] / np.float32(totals[2] / totals[0])
-        self._rising: Floats = tuning.trend_share * np.log((lately + 1) / (events[:n_served] + 1))
+        self._rising: Floats = np.log((lately + 1) / (events[:n_served] + 1)) * np.float32(tuning.trend_share)
         self.index = replace(scorer.index, bias=scorer.bias + self._rising)
 
     def scoring_with(self, network: Network, scorer: Scorer) -> "Reranker":
@@ -70,16 +70,13 @@ class Reranker(Method):
             batches.run(lambda batch, *span: batch.rank(*span, nearest, network, rows, scores))
         return rows, scores
 
-    def examples(self, histories: Histories, targets: Ragged, importance: Floats, workers: int) -> Examples:
-        """Describe a case for each of each history's targets.
-
-        Only warm items are candidates. A cold one may be in the catalogue only because a later event has it,
-        and would then look like a sure hit.
-        """
-        warm = np.pad(self.warm, (0, len(self.popularity) - len(self.warm)))
-        batches = _Batches(
-            self, histories, 0, Scope(warm, np.flatnonzero(warm).astype(np.int32), False, None, workers)
-        )
+    def examples(
+        self, histories: Histories, targets: Ragged, importance: Floats, allowed: Mask, workers: int
+    ) -> Examples:
+        """Describe a case for each of each history's targets, with rivals among the allowed items."""
+        allowed = np.pad(allowed, (0, len(self.popularity) - len(allowed)))
+        scope = Scope(allowed, np.flatnonzero(allowed).astype(np.int32), False, None, workers)
+        batches = _Batches(self, histories, 0, scope)
         nearest, n_features = batches.nearest(), builds.load("eges_c._native.reranking").FEATURES
         cases = np.zeros((len(targets.values), n_features + 1, self.tuning.sampled), np.float32)
         written = np.zeros(len(cases), np.bool_)

@@ -15,6 +15,7 @@ from eges_c.cli.mistakes import respell
 from eges_c.cli.output import result
 from eges_c.cli.querying import RECOMMEND
 from eges_c.cli.training import TEST, UPDATE
+from eges_c.ranking import rules
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(Path(eges_c.__file__).parents[1])}
 
@@ -44,8 +45,12 @@ assert not {"numpy", "duckdb"} & set(sys.modules)
         ("model:EGES", [options.SETTINGS, options.MACHINE], "sentences side_info callbacks"),
         ("model:EGES.train", [options.CHECKPOINT], "backend"),
         ("model:EGES.update", [UPDATE, options.CHECKPOINT], "sentences side_info retire restore"),
-        ("model:EGES.recommend", [RECOMMEND], "history"),
-        ("model:EGES.export_neighbors", [NEIGHBORS, GUARDS], "path backend"),
+        ("model:EGES.recommend", [RECOMMEND], "history by rules same different max_per min_events new_slots"),
+        (
+            "model:EGES.export_neighbors",
+            [NEIGHBORS, GUARDS],
+            "path backend rules exclude max_per min_events new_slots",
+        ),
         (
             "graph.item_graph:ItemGraph.walks",
             [options.WALKS.only("num_walks", "walk_length", "p", "q")],
@@ -59,7 +64,9 @@ assert not {"numpy", "duckdb"} & set(sys.modules)
     ],
 )
 def test_options_are_the_python_arguments(function, families, elsewhere):
-    parameters = inspect.signature(pkgutil.resolve_name(f"eges_c.{function}")).parameters
+    parameters = dict(inspect.signature(pkgutil.resolve_name(f"eges_c.{function}")).parameters)
+    if rule := parameters.pop("options", None):
+        parameters |= dict.fromkeys(rules.NAMES, rule)
     offered = {name for family in families for name in family.options}
     assert set(parameters) - {"self"} == offered | set(elsewhere.split())
     for name, details in (option for family in families for option in family.options.items()):

@@ -8,7 +8,6 @@ import pytest
 
 from eges_c import EGES
 from eges_c.export import neighbors
-from eges_c.ranking import field_filter
 
 N = 700
 
@@ -99,12 +98,9 @@ FILTERS = [
 @pytest.mark.parametrize("filters", FILTERS, ids=lambda filters: str(filters)[:40])
 def test_same_and_different_equal_a_candidate_list_for_each_item(path, monkeypatch, filters):
     monkeypatch.setattr(neighbors, "FILTERED_GROUP", 30)
-    monkeypatch.setattr(field_filter, "TABLE_VALUES", 5000)
     expected = naive_lists(shop(), 10, **filters)
-    for limit in 0, 10**9:  # by the sieve, and by lists of excluded rows
-        monkeypatch.setattr(field_filter, "EXCLUDING", limit)
-        report = shop().export_neighbors(path, 10, **filters)
-        assert lists_in(path) == expected
+    report = shop().export_neighbors(path, 10, **filters)
+    assert lists_in(path) == expected
     assert report.short == N - sum(len(found) == 10 for found in expected.values())
     assert report.rows == sum(map(len, expected.values()))
 
@@ -115,7 +111,7 @@ def test_topn_beyond_the_catalogue_lists_everything_else_in_bounded_blocks(path,
 
     def backend(searcher, blocks):
         for block in blocks:
-            sizes.append(sum(len(group.items) for group in block) * searcher.k)
+            sizes.append(sum(map(len, block)) * searcher.selector.topn)
             yield searcher(block)
 
     report = shop().export_neighbors(path, 10**12, items=list(attributes())[:50], backend=backend)

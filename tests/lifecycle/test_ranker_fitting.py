@@ -71,7 +71,8 @@ def test_an_update_refits_and_keeps_counting(model):
     assert planted.purity(model.recommend(2), 2) >= 0.8
     model.update(later := orders(100, days=[62], seed=1))
     new = model._snapshot.ranker
-    assert new.trends.totals()[0] == pytest.approx(len(LOG) + 600 + len(later), rel=0.01)
+    single_units = 600 / old.mean_weight  # weighed against the first log, not against each other
+    assert new.trends.totals()[0] == pytest.approx(len(LOG) + single_units + len(later), rel=0.01)
     assert not np.array_equal(new.networks[NEXT].weights, old.networks[NEXT].weights)
 
 

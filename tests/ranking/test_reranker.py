@@ -12,6 +12,7 @@ from eges_c import EGES, read_events
 from eges_c._native import builds
 from eges_c._util.ragged import Ragged
 from eges_c.ranking.histories import Histories
+from eges_c.ranking.method import Scope
 from eges_c.ranking.ranker import NEXT
 
 N = 130  # the last ten are cold
@@ -76,7 +77,9 @@ class Twin:
     def formula(self):
         """Return the score under ranking="vectors", which has a twin of its own."""
         history = Ragged(np.array([0, len(self.items)]), self.items.astype(np.int32))
-        [rows], [scores] = self.snapshot.scorer.top(history, N, None, False, 1)
+        [rows], [scores] = self.snapshot.scorer.top(
+            Histories(history), N, Scope(np.ones(N, np.bool_), None, False)
+        )
         return scores[rows.argsort()]
 
     def overlap(self):
@@ -139,20 +142,21 @@ def snapshot(request, variant):
 
 @pytest.mark.parametrize("step", [1, 2])
 def test_candidates_and_their_features_match_the_twin(snapshot, step):
-    histories, allowed = list(random_histories()), np.arange(0, N, step, dtype=np.int32)
+    histories, allowed = list(random_histories()), np.arange(N) % step == 0
     every = Ragged(np.arange(len(histories) + 1) * N, np.tile(np.arange(N, dtype=np.int32), len(histories)))
     importance = np.ones(len(every.values), np.float32)
     cases, _, usable = snapshot.reranker.examples(batch_of(histories), every, importance, allowed, 1)
     for at, history in enumerate(histories):
         twin, found = Twin(snapshot, *history), usable[usable // N == at]
-        assert set(found % N) == twin.candidates(allowed.tolist())
+        assert set(found % N) == twin.candidates(np.flatnonzero(allowed).tolist())
         np.testing.assert_allclose(cases[found, :-1, 0], twin.features()[found % N], 2e-3, 2e-3)
 
 
 @pytest.mark.parametrize("exclude_seen", [False, True])
 def test_scores_match_the_twin(snapshot, exclude_seen):
     histories = list(random_histories())
-    lists = snapshot.reranker.top(NEXT, batch_of(histories), N, None, exclude_seen, 1)
+    scope = Scope(np.ones(N, np.bool_), None, exclude_seen)
+    lists = snapshot.method("next", NEXT).top(batch_of(histories), N, scope)
     for history, rows, scores in zip(histories, *lists, strict=True):
         rows, scores = rows[rows >= 0], scores[rows >= 0]
         assert sorted(rows) == [item for item in range(N) if not (exclude_seen and item in history[0])]
