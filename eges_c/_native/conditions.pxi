@@ -17,7 +17,9 @@ cdef class Sieve:
         return (
             self.fields_met(row, self.wanted, self.wanted_offsets[query], self.wanted_offsets[query + 1])
             == self.n_fields[query]
-            and not self.fields_met(row, self.banned, self.banned_offsets[query], self.banned_offsets[query + 1])
+            and not self.fields_met(
+                row, self.banned, self.banned_offsets[query], self.banned_offsets[query + 1]
+            )
         )
 
     cdef inline int fields_met(

@@ -195,7 +195,7 @@ cdef class TopLists:
         free(self.heaps)
         free(self.floors)
 
-    cdef inline void offer(self, Py_ssize_t q, float score, int32_t row) noexcept nogil:
+    cdef inline void consider(self, Py_ssize_t q, float score, int32_t row) noexcept nogil:
         if self.sieve is None or (score >= self.floors[q] and self.sieve.passes(self.first + q, row)):
             self.floors[q] = offer(self.best + q, score, row)
 
@@ -211,7 +211,7 @@ cdef class TopLists:
                 for q in range(self.count):
                     r = next_above(scores + q * STRIP, 0, STRIP, self.floors[q])
                     while r < STRIP:
-                        self.offer(q, scores[q * STRIP + r], strip.row[r])
+                        self.consider(q, scores[q * STRIP + r], strip.row[r])
                         r = next_above(scores + q * STRIP, r + 1, STRIP, self.floors[q])
                 start += STRIP
         free(scores)
@@ -289,7 +289,7 @@ cdef class TopLists:
             for j in range(min(4, count - i)):
                 q = chosen[i + j]
                 dots[j] = finish(dots[j], strip.scale[r], strip.bias[r])
-                self.offer(q, dots[j], strip.row[r])
+                self.consider(q, dots[j], strip.row[r])
 
     def mix(self, Candidates candidates, const float[:, ::1] queries, const float[::1] shifts,
             const int64_t[::1] groups, Py_ssize_t start, Py_ssize_t stop):
@@ -316,7 +316,7 @@ cdef class TopLists:
                         score = mixture(
                             scores + begin * STRIP + r, &shifts[base + begin], end - begin, self.floors[g]
                         )
-                        self.offer(g, score, strip.row[r])
+                        self.consider(g, score, strip.row[r])
                         r = next_above(shares, r + 1, STRIP, 0.9999)
                 start += STRIP
         free(scores)
