@@ -37,14 +37,13 @@ class Scoring:
     cold_spread: float = 2  # regression narrows its guesses, and ranking does better with them widened again
     cold_discount: float = 20  # the least divisor of a guess, so that the unclicked do not crowd lists
 
-    # by="together" divides each item's odds by its traffic plus that of a rare item.
-    lift_share: float = 1.0
-    rare_traffic: float = 0.3  # the share of all traffic that items rarer than that one have
+    # by="together" divides each item's odds by its traffic plus that of a middling item.
+    rare_traffic: float = 0.75  # the share of all traffic that items rarer than that one have
     least_lift_events: float = 10
+    bestsellers: int = 50  # are never middling, whatever share they have
 
     # New slots go to the cold item with the best log-odds, less its appeal to all lists, plus a lot.
-    slot_levelling: float = 1.0
-    slot_lottery: float = 1.0
+    slot_lottery: float = 0.5
 
 
 @dataclass(frozen=True)

@@ -61,7 +61,7 @@ class Method(ABC):
         """For each cold item, the log of its mean odds over all queries. It is 0 for the warm."""
         warm, appeal = np.flatnonzero(self.warm).astype(np.int32), np.zeros(len(self.warm), np.float32)
         if len(warm):
-            queries = self.queries(warm[:: -(-len(warm) // PROBES)])
+            queries = self.queries(warm[:: -(-len(warm) // PROBES)].copy())
             for cold in pieces(np.flatnonzero(~self.warm).astype(np.int32), BLOCK):
                 odds = self.sharpness * all_scores(self.index, queries, allowed=cold, workers=1)
                 top = odds.max(0)

@@ -11,8 +11,8 @@ _SCORING_1 = {
     "taste_items": 20, "taste_decay": 0.8, "taste_share": 0.35, "evidence_from_size": 16,
     "least_evidence": 0.6, "most_evidence": 1.0, "half_evidence_events": 20, "cold_evidence_on_walks": -0.7,
     "traffic_kept": 0.9, "warm_pseudo_events": 2, "ridge": 9, "solver_steps": 12, "cold_spread": 2,
-    "cold_discount": 20, "lift_share": 1.0, "rare_traffic": 0.3, "least_lift_events": 10,
-    "slot_levelling": 1.0, "slot_lottery": 1.0,
+    "cold_discount": 20, "rare_traffic": 0.75, "least_lift_events": 10,
+    "bestsellers": 50, "slot_lottery": 0.5,
 }  # fmt: skip
 _LEARNING_1 = {
     "cosine_start": 10, "first_accumulator": 0.001, "bias": -2, "bias_per_log_negative": -1.3,

@@ -32,17 +32,13 @@ def popularity_bias(catalogue: Catalogue, warm: Mask, weights: Weights) -> Float
 def usual_odds(traffic: Floats, scoring: Scoring) -> Floats:
     """Return what by="together" takes off each score: the log of how likely the item is after any history.
 
-    Items count as no rarer than the one at which most traffic is reached, or one coincidence would be the
-    greatest lift of all.
+    Every item's traffic is padded by that of a middling item, or one coincidence would be the greatest lift.
     """
-    ordered = np.sort(traffic)
-    rarest = (
-        ordered[ordered.cumsum(dtype=float).searchsorted(scoring.rare_traffic * ordered.sum(dtype=float))]
-        if len(ordered)
-        else 0
-    )
-    events = traffic + np.float32(max(rarest, scoring.least_lift_events))
-    return np.asarray(scoring.lift_share * np.log(events / events.min(initial=np.inf)), np.float32)
+    ordered = np.sort(np.append(traffic, 0))
+    others = ordered[: max(len(ordered) - scoring.bestsellers, 1)]
+    middling = others[others[:-1].cumsum().searchsorted(scoring.rare_traffic * ordered.sum())]
+    padding = np.float32(max(middling, scoring.least_lift_events))
+    return np.log1p(traffic / padding, dtype=np.float32)
 
 
 def _regress(side: SideInfo, warm: Mask, targets: Doubles, weights: Weights) -> Doubles:

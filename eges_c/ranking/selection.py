@@ -85,7 +85,7 @@ class _Lists:
         Each is judged against its own appeal, and near ties fall by a lot that is fixed for each pair.
         """
         lots = scrambled((anchors[:, None].astype(np.int64) << 32 | rows).view(np.uint64)) / 2**64
-        merits = self.method.sharpness * scores - self.scoring.slot_levelling * self.method.appeal[rows]
+        merits = self.method.sharpness * scores - self.method.appeal[rows]
         order = np.argsort(-(merits + self.scoring.slot_lottery * lots), kind="stable")
         return np.take_along_axis(rows, order, 1), np.take_along_axis(scores, order, 1)
 

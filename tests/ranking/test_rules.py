@@ -10,9 +10,9 @@ import pytest
 
 from eges_c import EGES
 
-N, WARM = 260, 200
+N, WARM = 360, 300
 RNG = np.random.default_rng(0)
-SESSIONS = (RNG.zipf(1.3, (2500, 5)) % 20 * 10 + RNG.integers(10, size=(2500, 1))).tolist()
+SESSIONS = (RNG.zipf(1.3, (2500, 5)) % 30 * 10 + RNG.integers(10, size=(2500, 1))).tolist()
 EVENTS = Counter(item for session in SESSIONS for item in session)
 SIDE = {
     item: {
