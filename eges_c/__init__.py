@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from eges_c.evaluation import Evaluation as Evaluation
     from eges_c.graph.item_graph import ItemGraph as ItemGraph
     from eges_c.model import EGES as EGES
+    from eges_c.ranking.explanation import Explanation as Explanation
     from eges_c.tables.events import read_events as read_events
     from eges_c.tables.items import read_items as read_items
     from eges_c.validation import evaluate as evaluate
@@ -24,6 +25,7 @@ _MODULES = {
     "DivergenceError": "errors",
     "EGES": "model",
     "Evaluation": "evaluation",
+    "Explanation": "ranking.explanation",
     "GateError": "errors",
     "ItemGraph": "graph.item_graph",
     "KeyedVectors": "vectors.keyed_vectors",

@@ -28,6 +28,17 @@ cdef enum:
     PRODUCTS = N_FEATURES + 4  # `dots` writes past a row's end
 
 FEATURES, PADDING = N_FEATURES, PAD
+ROWS = {  # what an explanation needs to know of a table of features
+    "formula": FORMULA,
+    "vectors": slice(FORMULA, OVERLAP),
+    "overlap": slice(OVERLAP, REPEAT_RATE),
+    "repeat rate": REPEAT_RATE,
+    "own": slice(RECENCY, POPULARITY),
+    "popularity": slice(POPULARITY, VOTES),
+    "votes": slice(VOTES, CONTEXT),
+    "last share": VOTES + LAST * N_VOTES + SHARE,
+    "last overlap": OVERLAP + LAST,
+}
 
 
 @cython.final
@@ -99,6 +110,13 @@ cdef class Layers:
         for row in range(self.n_hidden + 1):
             for column in range(N_FEATURES):
                 to_weights[row, column] += importance * self.products[row * PRODUCTS + column]
+
+
+def apply_network(network, const float[:, ::1] features, float[::1] out):
+    """Write the network's score for each column of a table, whose width is a multiple of PAD."""
+    cdef Layers layers = Layers(network, features.shape[1])
+    layers.forward(&features[0, 0], layers.width)
+    memcpy(&out[0], layers.scores, out.shape[0] * sizeof(float))
 
 
 def add_gradient(
@@ -185,6 +203,27 @@ cdef class Batch:
                 for at in range(k - 1, -1, -1):
                     rows[history, at], scores[history, at] = row_of(best.heap[0]), score_of(best.heap[0])
                     replace_worst(best.heap, at, best.heap[at])
+
+    def describe(self, size first, size stop, const int32_t[::1] items, float[:, :, ::1] tables):
+        """Write each history's table of features for these items, be they candidates or not."""
+        cdef size history, at, place, n = items.shape[0]
+        cdef Touched* untouched = <Touched*>scratch(self.memory, n * sizeof(Touched))
+        cdef Touched** chosen = <Touched**>scratch(self.memory, n * sizeof(Touched*))
+        with nogil:
+            for history in range(first, stop):
+                self.read(history)
+                self.shortlist.count_votes()
+                self.describer.prepare(&self.items[self.offsets[history]], self.shortlist.n_events)
+                for at in range(n):
+                    untouched[at].item, place = items[at], self.shortlist.places[items[at]]
+                    chosen[at] = self.shortlist.touched + place - 1 if place else untouched + at
+                self.describer.describe(chosen, n, &tables[history, 0, 0], tables.shape[2])
+                self.describer.release()
+
+    def candidates(self, size history, const int32_t[:, ::1] nearest):
+        self.enter(history, nearest)
+        self.describer.release()
+        return [self.shortlist.candidates[at].item for at in range(self.shortlist.n_candidates)]
 
     def sample(
         self, size first, size stop, const int32_t[:, ::1] nearest, const int64_t[::1] target_offsets,

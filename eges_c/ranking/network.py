@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eges_c._native import builds
-from eges_c._util.arrays import Floats, Offsets
+from eges_c._util.arrays import Floats, Offsets, round_up
 from eges_c._util.lazy import lazy
 from eges_c._util.storage import Arrays, checked
 from eges_c._util.threads import run_jobs
@@ -61,6 +61,14 @@ class Network:
         raw = self.weights @ self.standardise
         weights = np.concatenate([*raw[:, :-1], raw[:, -1:].mean(0)])
         return self.ranges, weights, np.append(self.output[:, :-1] / len(raw), np.float32(1))
+
+    def scores(self, features: Floats) -> Floats:
+        """Return what the network adds for each column of a table of features."""
+        native, (n_features, n) = builds.load("eges_c._native.reranking"), features.shape
+        padded = np.zeros((n_features, round_up(n, native.PADDING)), np.float32)
+        padded[:, :n], scores = features, np.empty(n, np.float32)
+        native.apply_network(self.merged, padded, scores)
+        return scores
 
     def fitted(
         self, examples: Examples, rate: float, tuning: Reranking, seed: int, workers: int

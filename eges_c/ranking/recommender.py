@@ -14,6 +14,8 @@ from eges_c.data.corpus import Corpus, Owners, Sequences
 from eges_c.data.files import is_table
 from eges_c.data.provenance import Provenance
 from eges_c.data.vocabulary import KEY_TYPES, Key, Keys, Ranking
+from eges_c.ranking.explainer import explained
+from eges_c.ranking.explanation import Explanation
 from eges_c.ranking.lists import WAYS, Lister
 from eges_c.ranking.rules import RuleOptions, Rules, indexed_rules
 from eges_c.ranking.snapshot import Snapshot
@@ -159,6 +161,10 @@ class Recommender(ABC):
             snapshot, "similarity", topn, indexed_rules(snapshot, rules, options), True, self._workers
         )
         return lister.after([key])[0]
+
+    def explain(self, history: Keys, item: Key, *, by: str = defaults.BY) -> Explanation:
+        """Return the score that `recommend(history, by=by)` gives the item, in parts that add up to it."""
+        return explained(self._snapshot, history, item, one_of("by", by, WAYS))
 
     def _lister(
         self, by: str, topn: int, exclude_seen: bool, rules: Rules | None, options: RuleOptions

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from eges_c._native import builds
-from eges_c._util.arrays import Floats, Mask, Offsets, Rows, spans
+from eges_c._util.arrays import Floats, Mask, Offsets, Rows, round_up, spans
 from eges_c._util.checks import worker_count
 from eges_c._util.ragged import Ragged
 from eges_c._util.threads import run_jobs
@@ -57,8 +57,10 @@ class Reranker(Method):
         return other
 
     def queries(self, rows: Rows) -> Floats:
-        scope = Scope(self.warm, None, True, None, 1)  # no candidates are chosen
-        return _Batches(self, Histories(Ragged.singles(rows)), 0, scope).queries()
+        return self._without_candidates(Histories(Ragged.singles(rows))).queries()
+
+    def _without_candidates(self, histories: Histories) -> "_Batches":
+        return _Batches(self, histories, 0, Scope(self.warm, None, True, None, 1))
 
     def top(self, histories: Histories, k: int, scope: Scope) -> tuple[Rows, Floats]:
         if not (lengths := histories.items.lengths).all():
@@ -69,6 +71,18 @@ class Reranker(Method):
             nearest, network = batches.nearest(), self.network.merged
             batches.run(lambda batch, *span: batch.rank(*span, nearest, network, rows, scores))
         return rows, scores
+
+    def features(self, histories: Histories, items: Rows) -> Floats:
+        """Describe any served items after each history, none of them empty: [history, feature, item]."""
+        native, batches = builds.load("eges_c._native.reranking"), self._without_candidates(histories)
+        tables = np.zeros((batches.count, native.FEATURES, round_up(len(items), native.PADDING)), np.float32)
+        batches.run(lambda batch, *span: batch.describe(*span, items, tables))
+        return tables[:, :, : len(items)]
+
+    def candidates(self, history: Histories, scope: Scope) -> list[int]:
+        """Return the rows that a short list after one history is chosen from."""
+        batches = _Batches(self, history, 0, scope)
+        return list(batches.states[0].candidates(0, batches.nearest()))
 
     def examples(
         self, histories: Histories, targets: Ragged, importance: Floats, allowed: Mask, workers: int
@@ -101,10 +115,10 @@ class _Batches:
         capacity = min(int(touched.max()) + self.n_nearest + len(reranker.trending), len(reranker.popularity))
         threads = 1 if self.count <= JOB else min(worker_count(scope.workers), self.count // JOB)
         kind, columns = builds.load("eges_c._native.reranking").Batch, histories.spelled_out()
-        self._states = [kind(reranker, columns, capacity, scope) for _ in range(threads)]
+        self.states = [kind(reranker, columns, capacity, scope) for _ in range(threads)]
 
     def run(self, work: Callable[[Any, int, int], None]) -> None:
-        states = self._states
+        states = self.states
         run_jobs(
             lambda at, span: work(states[at], span.start, span.stop), spans(self.count, JOB), len(states)
         )
