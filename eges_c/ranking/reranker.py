@@ -57,7 +57,7 @@ class Reranker(Method):
         return other
 
     def queries(self, rows: Rows) -> Floats:
-        return self._without_candidates(Histories(Ragged.singles(np.ascontiguousarray(rows)))).queries()
+        return self._without_candidates(Histories(Ragged.singles(rows))).queries()
 
     def _without_candidates(self, histories: Histories) -> "_Batches":
         return _Batches(self, histories, 0, Scope(self.warm, None, True, None, 1))
