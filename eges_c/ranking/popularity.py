@@ -38,7 +38,7 @@ def usual_odds(traffic: Floats, scoring: Scoring) -> Floats:
     others = ordered[: max(len(ordered) - scoring.bestsellers, 1)]
     middling = others[others[:-1].cumsum().searchsorted(scoring.rare_traffic * ordered.sum())]
     padding = np.float32(max(middling, scoring.least_lift_events))
-    return np.log1p(traffic / padding, dtype=np.float32)
+    return np.asarray(np.log1p(traffic / padding), np.float32)
 
 
 def _regress(side: SideInfo, warm: Mask, targets: Doubles, weights: Weights) -> Doubles:
