@@ -14,8 +14,9 @@ from eges_c.data.corpus import Corpus
 from eges_c.data.provenance import Provenance
 from eges_c.data.sentences import Sentences, as_corpus
 from eges_c.data.vocabulary import Key, Keys
-from eges_c.export import neighbors
-from eges_c.export.writers import write_vectors
+from eges_c.export import neighbors, users
+from eges_c.export.list_file import ListFile
+from eges_c.export.writers import write_vector_columns, write_vectors
 from eges_c.graph.origin import origin_of
 from eges_c.graph.walks import Walks
 from eges_c.lifecycle import changes, inputs
@@ -236,13 +237,40 @@ class EGES(Recommender):
     ) -> neighbors.ExportReport:
         """Write each item's best neighbours as Parquet or CSV. docs/export.md describes every argument."""
         by = "next" if by == "recommend" else one_of("by", by, ("recommend", *WAYS, "similarity"))
-        snapshot, request = self._snapshot, neighbors.ExportOptions(items, method, recall, formulas, force)
+        snapshot, request = self._snapshot, neighbors.ExportOptions(items, method, recall)
         lister = Lister(snapshot, by, topn, indexed_rules(snapshot, rules, options), True, self.workers)
-        return neighbors.export(lister, path, request, self.workers, self.progress, backend)
+        file = ListFile(lister, path, formulas, force, self.progress)
+        return neighbors.export(file, request, self.workers, backend)
 
-    def export_vectors(self, path: PathLike, *, force: bool = False) -> None:
-        """Write `wv` as Parquet, or in word2vec's text (.txt, .vec) or binary (.bin) format."""
-        write_vectors(path, self.wv, force)
+    def export_users(
+        self,
+        sessions: Any,
+        path: PathLike,
+        topn: int = defaults.TOPN,
+        *,
+        by: str = defaults.BY,
+        exclude_seen: bool = True,
+        rules: Rules | None = None,
+        formulas: str = defaults.EXPORT_FORMULAS,
+        force: bool = False,
+        **options: Unpack[RuleOptions],
+    ) -> users.UsersReport:
+        """Write `recommend_users` as Parquet or CSV. docs/export.md describes every argument."""
+        lister = self._lister("next" if by == "recommend" else by, topn, exclude_seen, rules, options)
+        file = ListFile(lister, path, formulas, force, self.progress)
+        log = read_log(sessions, self.provenance, force)
+        return users.export(file, *self._users_log(log)) if log.n_tokens else users.export_nobody(file)
+
+    def export_vectors(self, path: PathLike, *, by: str = "similarity", force: bool = False) -> None:
+        """Write `wv` as Parquet, or in word2vec's text (.txt, .vec) or binary (.bin) format.
+
+        With by="recommend", write `item_vectors` and `query_vectors`, as the columns vector and query.
+        """
+        fixed = self._serving(self._snapshot)  # an update in another thread must not mix two states
+        if one_of("by", by, ("similarity", "recommend")) == "similarity":
+            write_vectors(path, fixed.wv, force)
+        else:
+            write_vector_columns(path, fixed.wv, force, vector=fixed.item_vectors, query=fixed.query_vectors)
 
     def report(
         self, path: PathLike, *, color_by: str | None = None, titles: Any = None, evaluation: Any = None
@@ -259,7 +287,10 @@ class EGES(Recommender):
     @classmethod
     def load(cls, path: PathLike, mmap: bool = False) -> Self:
         """Open a saved model. With `mmap`, processes share its pages, and it opens at once."""
-        snapshot = model_file.load(path, bool(mmap))
+        return cls._serving(model_file.load(path, bool(mmap)))
+
+    @classmethod
+    def _serving(cls, snapshot: Snapshot) -> Self:
         model = cls.__new__(cls)
         model._set_up(snapshot.weights.settings, None, (), None)
         model._state.served = snapshot

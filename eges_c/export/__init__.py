@@ -1,1 +1,1 @@
-"""Every item's neighbours, and the vectors, as files."""
+"""Every item's neighbours, every user's list, and the vectors, as files."""

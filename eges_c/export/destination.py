@@ -9,7 +9,8 @@ from eges_c._util.atomic import PathLike, check_writable
 from eges_c._util.compression import open_file
 from eges_c.vectors.word2vec_format import HEADER
 
-COLUMNS = (["item", "neighbor", "rank", "score"], ["item", "vector"])
+NEIGHBOR_COLUMNS, USER_COLUMNS = ["item", "neighbor", "rank", "score"], ["user", "item", "rank", "score"]
+COLUMNS = (NEIGHBOR_COLUMNS, USER_COLUMNS, ["item", "vector"], ["item", "vector", "query"])
 
 
 def check_destination(path: PathLike, force: bool) -> None:

@@ -8,19 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from eges_c._util.arrays import Floats, Offsets, Rows, pieces
-from eges_c._util.atomic import PathLike
-from eges_c._util.checks import one_of, real_number, whole_number
-from eges_c._util.progress import progress_bar
+from eges_c._util.checks import one_of, real_number
 from eges_c._util.ragged import Ragged
 from eges_c._util.threads import run_jobs
 from eges_c.data.vocabulary import Keys
 from eges_c.export.approximate import Shortlists, calibrate, cluster, sample_of
-from eges_c.export.destination import check_destination
-from eges_c.export.formulas import CHOICES, refuse_formulas
-from eges_c.export.guard import guarded
-from eges_c.export.writers import FORMATS, Lists, no_rows, suffix_of, write_neighbors
+from eges_c.export.list_file import ListFile, short_note
+from eges_c.export.writers import Lists
 from eges_c.ranking.histories import Histories
-from eges_c.ranking.lists import Lister
 from eges_c.ranking.selection import Selector
 
 EXACT_PAIRS = 10**11  # "auto" is exact up to here, which takes about a minute on two cores
@@ -33,19 +28,16 @@ SAMPLE = 2000  # queries on which recall is measured
 
 @dataclass(frozen=True)
 class ExportOptions:
-    """The arguments of `EGES.export_neighbors` that a query does not have."""
+    """The arguments of `EGES.export_neighbors` that say what is searched, and how."""
 
     items: Keys | None
     method: str
     recall: float
-    formulas: str
-    force: bool
 
     def __post_init__(self) -> None:
         if not 0 < real_number("recall", self.recall, 0) <= 1:
             raise ValueError(f"recall must be above 0 and at most 1, not {self.recall}")
         one_of("method", self.method, ("auto", "exact", "approximate"))
-        one_of("formulas", self.formulas, CHOICES)
 
 
 @dataclass
@@ -60,8 +52,7 @@ class ExportReport:
 
     def __str__(self) -> str:
         how = "exact" if self.method == "exact" else f"approximate, recall {self.recall:.3f} on a sample"
-        short = f"; {self.short:,} of the lists are short for lack of candidates" if self.short else ""
-        return f"{self.rows:,} rows for {self.items:,} items ({how}){short}"
+        return f"{self.rows:,} rows for {self.items:,} items ({how}){short_note(self.short)}"
 
 
 Block = list[Rows]  # groups of items, each of which is searched together
@@ -126,48 +117,22 @@ SearchBackend = Callable[[Searcher, Iterator[Block]], Iterable[Lists]]
 
 
 def export(
-    lister: Lister,
-    path: PathLike,
-    options: ExportOptions,
-    workers: int,
-    progress: bool | None,
-    backend: SearchBackend | None,
+    file: ListFile, options: ExportOptions, workers: int, backend: SearchBackend | None
 ) -> ExportReport:
     """Search and write. A backend yields `searcher(block)` for each block, wherever it computes them."""
-    snapshot, topn = lister.snapshot, whole_number("topn", lister.topn, 1)
-    is_csv = suffix_of(path, FORMATS) != ".parquet"
-    items, listable = snapshot.rows(options.items), np.flatnonzero(lister.rules.listable)
+    lister, kind = file.lister, {"items": options.items is not None}
+    items = lister.snapshot.rows(options.items)
     items = items[np.sort(np.unique(items, return_index=True)[1])]
-    if not len(items) and not options.force:
-        raise no_rows("there are no items to export")
-    if not len(listable) and not options.force:
-        raise no_rows("no item of the model passes candidates and where, or the other rules")
-    check_destination(path, options.force)
-    if not (len(items) and len(listable)):
-        write_neighbors(path, snapshot.items, [])
-        return ExportReport(len(items), 0, len(items), "exact", 1.0)
-    if is_csv and options.formulas == "refuse":
-        refuse_formulas(snapshot.items.take(np.union1d(items, listable)))
+    if not len(items):
+        file.refuse_empty("there are no items to export")
+    if not (len(items) and lister.rules.n_listable):
+        return ExportReport(len(items), *file.write([], len(items), kind), "exact", 1.0)
+    file.check_ids(lister.snapshot.items.take(items))
     searcher, groups, recall = _plan(Searcher(lister.selector()), items, options, workers)
     blocks = _blocks(searcher, groups)
     results = backend(searcher, blocks) if backend else (searcher(block, workers) for block in blocks)
-    report = ExportReport(len(items), 0, 0, "approximate" if searcher.shortlists else "exact", recall)
-    with progress_bar(progress, report.items, "exporting", unit=" items", unit_scale=True) as bar:
-
-        def counted() -> Iterator[Lists]:
-            for lists in results:
-                lengths = (lists[1] >= 0).sum(1)
-                report.rows += int(lengths.sum())
-                report.short += int((lengths < topn).sum())
-                bar.update(len(lengths))
-                yield lists
-            if not report.rows and not options.force:  # while the old file is still in place
-                raise no_rows("no item has a neighbour that passes the filters")
-
-        kind = lister.kind | {"items": options.items is not None}
-        with guarded(path, kind, snapshot.catalogue.traffic, options.force) as watch:
-            write_neighbors(path, snapshot.items, watch(counted()), escape=options.formulas == "escape")
-    return report
+    rows, short = file.write(results, len(items), kind)
+    return ExportReport(len(items), rows, short, "approximate" if searcher.shortlists else "exact", recall)
 
 
 def _plan(exact: Searcher, items: Rows, options: ExportOptions, workers: int) -> SearchPlan:

@@ -21,6 +21,7 @@ from eges_c.ranking.snapshot import Snapshot
 
 WAYS = "next", "together"  # to rank what follows a history
 BATCH = 4096  # histories whose queries are held at once
+BATCH_PAIRS = 2**20  # of a user and a listed item, which makes a batch of very long lists smaller
 
 
 @dataclass
@@ -59,6 +60,7 @@ class Lister:
             corpus = corpus.with_mean_weight(reranker.mean_weight)
         log, waiting = TimedLog.first(corpus, self.snapshot.items), np.zeros(len(owners.ids) + 1, np.bool_)
         waiting[owners.rows], present = True, log.present()
+        size = min(BATCH, BATCH_PAIRS // (select.topn + 1) + 1)
         for block in log.blocks():
             # Guessed times may interleave a user's sessions, which the log has in their order.
             events = (block if log.real else replace(block, times=np.zeros(len(block)))).by_user()
@@ -71,11 +73,11 @@ class Lister:
                 histories = Histories.of_users(
                     events, clock.real and log.real, max(clock.now, present), clock, reranker.tuning
                 )
-            for span in spans(len(users), BATCH):
+            for span in spans(len(users), size):
                 yield users[span], *select(histories.take(np.arange(span.start, span.stop)), self.workers)
             waiting[users] = False
         popular = select(Histories(Ragged(np.zeros(2, np.int64), np.empty(0, np.int32))), self.workers)
-        for users in pieces(np.flatnonzero(waiting[:-1]).astype(np.int32), BATCH):
+        for users in pieces(np.flatnonzero(waiting[:-1]).astype(np.int32), size):
             yield users, popular[0].repeat(len(users), 0), popular[1].repeat(len(users), 0)
 
     def rankings(self, rows: Rows, scores: Floats) -> list[Ranking]:

@@ -16,7 +16,7 @@ import pytest
 from eges_c import EGES, KeyedVectors
 from eges_c.data.vocabulary import Vocabulary
 from eges_c.export import writers
-from eges_c.export.writers import write_neighbors
+from eges_c.export.writers import write_lists
 
 TEXT = ["007", "NA", "red shoe", "鞋", 'a,"b"', "two\nlines", "#1", "it's", "'quoted", "a=b", "-5"]
 FORMULAS = ["=1+1", "+1+1", "-1+1", "@SUM(A1)", "\tx", "\rx", " =1", "'=1+1", "\uff1d1", "-5\n"]
@@ -26,7 +26,7 @@ def ring(path, keys, escape=False):
     """Write the next id as each id's only neighbour."""
     rows = np.arange(len(keys), dtype=np.int32)
     lists = np.column_stack([np.roll(rows, -1), np.full_like(rows, -1)])
-    write_neighbors(path, Vocabulary(keys), [(rows, lists, np.full(lists.shape, -0.1, np.float32))], escape)
+    write_lists(path, Vocabulary(keys), [(rows, lists, np.full(lists.shape, -0.1, np.float32))], escape)
 
 
 @pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_csv_keeps_formulas_text_and_numbers_numbers(tmp_path, name, opener, key
 def test_csv_has_no_needless_quotes_and_exact_scores(tmp_path):
     scores = np.random.default_rng(0).integers(0x7F800000, size=(1, 5000), dtype=np.int32).view(np.float32)
     block = np.zeros(1, np.int32), np.ones(scores.shape, np.int32), scores
-    write_neighbors(tmp_path / "t.csv", Vocabulary(["red shoe", "007"]), [block])
+    write_lists(tmp_path / "t.csv", Vocabulary(["red shoe", "007"]), [block])
     header, *lines = (tmp_path / "t.csv").read_text().splitlines()
     assert header == "item,neighbor,rank,score"
     assert lines[0].startswith("red shoe,007,1,")
@@ -77,7 +77,7 @@ def test_csv_has_no_needless_quotes_and_exact_scores(tmp_path):
 
 
 def test_no_rows_is_still_a_table(tmp_path):
-    write_neighbors(tmp_path / "t.parquet", Vocabulary(["a"]), [])
+    write_lists(tmp_path / "t.parquet", Vocabulary(["a"]), [])
     assert pq.read_table(tmp_path / "t.parquet").shape == (0, 4)
 
 
@@ -98,9 +98,9 @@ def test_vectors_in_every_format(tmp_path, monkeypatch):
 def test_written_blocks_are_let_go(tmp_path):
     lists = np.zeros((1000, 20), np.int32)
     blocks = [(lists[:, 0], lists, lists.astype(np.float32))]
-    write_neighbors(tmp_path / "t.parquet", Vocabulary(["a"]), blocks)
+    write_lists(tmp_path / "t.parquet", Vocabulary(["a"]), blocks)
     tracemalloc.start()
-    write_neighbors(tmp_path / "t.parquet", Vocabulary(["a"]), blocks * 100)
+    write_lists(tmp_path / "t.parquet", Vocabulary(["a"]), blocks * 100)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert pq.read_metadata(tmp_path / "t.parquet").num_rows == 2_000_000
@@ -116,7 +116,7 @@ def test_a_failed_search_leaves_the_last_table_and_no_thread(tmp_path, error):
     path, threads = tmp_path / "t.csv", threading.active_count()
     path.write_text("yesterday")
     with pytest.raises(error):
-        write_neighbors(path, Vocabulary(["a"]), blocks())
+        write_lists(path, Vocabulary(["a"]), blocks())
     assert (path.read_text(), list(tmp_path.iterdir())) == ("yesterday", [path])
     assert threading.active_count() == threads
 
@@ -126,7 +126,7 @@ import os, resource, signal, sys
 from pathlib import Path
 sys.modules["pandas"] = None  # not a dependency
 import numpy as np
-from eges_c.export.writers import write_neighbors
+from eges_c.export.writers import write_lists
 from eges_c.data.vocabulary import Vocabulary
 
 path, ending = Path(sys.argv[1]), sys.argv[2]
@@ -141,7 +141,7 @@ def blocks():
             os.kill(os.getpid(), signal.SIGKILL)
 
 try:
-    write_neighbors(path, Vocabulary(map(str, range(1000))), blocks())
+    write_lists(path, Vocabulary(map(str, range(1000))), blocks())
 except OSError as error:
     print(error)
 """
