@@ -118,6 +118,13 @@ def served_ids(path: str, model: "EGES", force: bool = False) -> "list[Key]":
     return among(keys, served, path)
 
 
+def read_rules(rules: Given, model: "EGES", force: bool = False) -> Given:
+    """Return the keywords that the options of `RULES` stand for."""
+    if "candidates" not in rules:
+        return rules
+    return rules | {"candidates": served_ids(rules["candidates"], model, force)}
+
+
 def examples(model: "EGES") -> str:
     served = model.wv.vocabulary
     return f"whose ids look like {some(served.keys(range(min(4, len(served)))))}"

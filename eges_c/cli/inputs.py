@@ -26,7 +26,7 @@ form_option = click.option(
     "--format",
     "form",
     type=click.Choice(["log", "sequences", "edges", "undirected-edges"]),
-    help="What the file holds. Otherwise a log, or sequences for a .txt file with no header.",
+    help="What the file holds. Otherwise a log, or sequences for headerless text, if .txt or undelimited.",
 )
 
 

@@ -70,11 +70,23 @@ def _conditions(_context: click.Context, _option: click.Parameter, values: tuple
     return wanted
 
 
+def _caps(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Given:
+    pairs = _pairs(context, option, values, "FIELD=N, such as brand=2")
+    return {field: click.INT(cap, option, context) for field, cap in pairs}
+
+
 def _weights(context: click.Context, option: click.Parameter, values: tuple[str, ...]) -> Given:
-    pairs = [pair.rpartition("=") for pair in _split(context, option, values)]
-    if not all(action for action, _, _ in pairs):
-        raise click.BadParameter("write ACTION=WEIGHT, such as purchase=5,cart=2")
-    return {action: click.FLOAT(weight, option, context) for action, _, weight in pairs}
+    pairs = _pairs(context, option, values, "ACTION=WEIGHT, such as purchase=5,cart=2")
+    return {action: click.FLOAT(weight, option, context) for action, weight in pairs}
+
+
+def _pairs(
+    context: click.Context, option: click.Parameter, values: tuple[str, ...], form: str
+) -> list[tuple[str, str]]:
+    pairs = [pair.rpartition("=")[::2] for pair in _split(context, option, values)]
+    if not all(name for name, _ in pairs):
+        raise click.BadParameter(f"write {form}")
+    return pairs
 
 
 def output_option(metavar: str, help: str) -> Callable[[Function], Function]:
@@ -88,15 +100,33 @@ mmap_option = click.option(
 )
 titles_option = click.option("--titles", type=PATH, metavar="FILE", help="A table of ids and readable names.")
 
-CANDIDATES = valued(PATH, "FILE", "List only the ids in this file, such as what is in stock.")
-WHERE = text(
-    "FIELD=VALUE",
-    "List only items with this value. Repeat it for other values or fields.",
-    multiple=True,
-    callback=_conditions,
-)
 EXCLUDE_SEEN = switch(
     "Leave out the items that are in the history.", flag="--exclude-seen/--no-exclude-seen", shown=True
+)
+
+RULES = Family(
+    "rules",
+    "Rules",
+    {
+        "candidates": valued(PATH, "FILE", "List only the ids in this file, such as what is in stock."),
+        "exclude": text("ITEM", "Leave this item out. Repeat it for more.", multiple=True),
+        "where": text(
+            "FIELD=VALUE",
+            "List only items with this value. Repeat it for other values or fields.",
+            multiple=True,
+            callback=_conditions,
+        ),
+        "same": names("List only items that share a value of these fields with the last item."),
+        "different": names("List only items that share no value of these fields with the last item."),
+        "max_per": text(
+            "FIELD=N",
+            "List at most so many items with one value, as in brand=2.",
+            multiple=True,
+            callback=_caps,
+        ),
+        "min_events": whole("List only items with at least so many events."),
+        "new_slots": whole("Keep so many places for items that have no events yet."),
+    },
 )
 
 LOG = Family(

@@ -8,9 +8,9 @@ import click
 
 from eges_c import defaults
 from eges_c.cli import options
-from eges_c.cli.files import among, examples, load_model, served_ids
+from eges_c.cli.files import among, examples, load_model, read_rules
 from eges_c.cli.mistakes import MistakeError
-from eges_c.cli.options import json_option, mmap_option, model_argument, titles_option
+from eges_c.cli.options import RULES, json_option, mmap_option, model_argument, titles_option
 from eges_c.cli.output import note, result, table
 from eges_c.cli.program import Command, Family, Given
 
@@ -25,9 +25,9 @@ RECOMMEND = Family(
     "Options",
     {
         "topn": TOPN,
-        "candidates": options.CANDIDATES,
-        "where": options.WHERE,
-        "exclude": options.text("ITEM", "Leave this item out. Repeat it for more.", multiple=True),
+        "by": options.choice(
+            "next together", "Rank by what comes next, or by what goes with the items.", shown=defaults.BY
+        ),
         "exclude_seen": options.EXCLUDE_SEEN,
     },
 )
@@ -64,13 +64,17 @@ def info(model_file: str, mmap: bool, as_json: bool) -> None:
 @SIMILAR
 @titles_option
 @json_option
-def similar(model_file: str, item: str, query: Given, titles: str | None, as_json: bool) -> None:
+@RULES
+def similar(
+    model_file: str, item: str, query: Given, rules: Given, titles: str | None, as_json: bool
+) -> None:
     """List the items that are most like an item.
 
     \b
     Examples:
       eges similar shop.eges sku-1
       eges similar shop.eges sku-1 --topn 20 --titles products.csv
+      eges similar shop.eges sku-1 --same category --max-per brand=2 --candidates in-stock.txt
     """
     model = load_model(model_file, mmap=True)
     if item not in model.catalogue.items:
@@ -80,39 +84,40 @@ def similar(model_file: str, item: str, query: Given, titles: str | None, as_jso
             f"{item!r} has no vector, since it was seen only alone or too rarely: "
             "give its attributes with --items when you train or update"
         )
-    _show(model, model.wv.most_similar(item, **query), titles, as_json)
+    _show(model, model.similar(item, **query, **read_rules(rules, model)), titles, as_json)
 
 
 @click.command(cls=Command)
 @model_argument
-@click.argument("history", metavar="ITEM...", nargs=-1, required=True)
+@click.argument("history", metavar="[ITEM]...", nargs=-1)
 @RECOMMEND
 @titles_option
 @json_option
+@RULES
 def recommend(
-    model_file: str, history: tuple[str, ...], query: Given, titles: str | None, as_json: bool
+    model_file: str, history: tuple[str, ...], query: Given, rules: Given, titles: str | None, as_json: bool
 ) -> None:
     """List what comes next after some items.
 
-    Give the items oldest first. If the model knows none of them, the list is of popular items.
+    Give the items oldest first. With none that the model knows, the list is of what is trending.
 
     \b
     Examples:
+      eges recommend shop.eges
       eges recommend shop.eges sku-1 sku-2
+      eges recommend shop.eges sku-1 --by together
       eges recommend shop.eges sku-1 --where category=shoes --candidates in-stock.txt --json
     """
     model = load_model(model_file, mmap=True)
-    if "candidates" in query:
-        query["candidates"] = served_ids(query["candidates"], model)
-    ranking = model.recommend(history, **query)
-    if not among(list(history), model.wv.vocabulary, "the history"):
+    ranking = model.recommend(history, **query, **read_rules(rules, model))
+    if history and not among(list(history), model.wv.vocabulary, "the history"):
         note("With no known item to go by, these are the most popular")
-    if not ranking:
-        note("No item passes the filters")
     _show(model, ranking, titles, as_json)
 
 
 def _show(model: "EGES", ranking: "Ranking", titles: str | None, as_json: bool) -> None:
+    if not ranking:
+        note("No item passes the filters")
     entries: list[Given] = [{"item": key, "score": score} for key, score in ranking]
     if titles is not None:
         from eges_c.tables.titles import Titles

@@ -36,6 +36,38 @@ def test_export_vectors(eges, shop):
     assert np.array_equal(vectors[NEWCOMER], EGES.load("shop.eges").wv[NEWCOMER])
 
 
+@pytest.mark.parametrize(
+    ("words", "by"),
+    [
+        ("--vectors shop.eges", "similarity"),
+        ("--vectors=recommend shop.eges", "recommend"),
+        ("shop.eges --vectors recommend", "recommend"),
+    ],
+)
+def test_vectors_takes_a_value_or_none(eges, shop, words, by):
+    eges(f"export {words} -o v.parquet")
+    EGES.load("shop.eges").export_vectors("expected.parquet", by=by)
+    assert Path("v.parquet").read_bytes() == Path("expected.parquet").read_bytes()
+
+
+def test_export_users(eges, shop):
+    shown = eges.json("export shop.eges --users clicks.csv --no-exclude-seen --max-per brand=3 -o u.csv")
+    written = EGES.load("shop.eges").export_users(
+        "clicks.csv", "expected.csv", exclude_seen=False, max_per={"brand": 3}
+    )
+    assert Path("u.csv").read_text() == Path("expected.csv").read_text()
+    assert shown == {"output": "u.csv", **vars(written)} and written.rows == 10 * written.users > 0
+
+
+def test_the_users_log_is_read_as_the_first_unless_options_say_otherwise(eges, shop):
+    Path("log.csv").write_text("who,what\n" + "ann,a\nann,b\nbo,b\nbo,c\n" * 5)
+    Path("other.csv").write_text("member,what\ncy,a\ncy,c\n")
+    eges("train log.csv --user who --item what --epochs 1 -o m")
+    assert eges.json("export m --users log.csv --by recommend -o u.csv")["users"] == 2
+    eges("export m --users other.csv --user member -o cy.csv")
+    assert Path("cy.csv").read_text().startswith("user,item,rank,score\ncy,b,1,")
+
+
 def test_report_takes_a_saved_evaluation(eges, shop):
     Path("e.json").write_text(eges("evaluate clicks.csv --items products.csv --epochs 1 --json").stdout)
     assert "another model" in eges.error("report shop.eges --evaluation e.json -o r.html")
@@ -52,6 +84,13 @@ def test_report_takes_a_saved_evaluation(eges, shop):
         ("export shop.eges -o n.csv --topn 0", 1, "--topn must be"),
         ("export shop.eges -o n.csv --same colour", 1, "'brand'"),
         ("export shop.eges -o v.bin --vectors --topn 5", 2, "--topn is for neighbours"),
+        ("export shop.eges -o v.bin --vectors --same brand", 2, "--same is for neighbours"),
+        ("export shop.eges -o v.bin --vectors=recommend", 1, ".parquet"),
+        ("export shop.eges -o u.csv --users clicks.csv --vectors", 2, "not both"),
+        ("export shop.eges -o u.csv --users clicks.csv --method exact", 2, "--method is for neighbours"),
+        ("export shop.eges -o u.csv --users clicks.csv --by similarity", 1, "--by must be"),
+        ("export shop.eges -o clicks.csv --users clicks.csv --force", 1, "overwrite the input"),
+        ("export shop.eges -o n.csv --no-exclude-seen", 2, "is for --users"),
         ("evaluate nothing.csv --topn 1000000000", 1, "--topn must be"),
         ("report shop.eges -o r.html --evaluation clicks.csv", 1, "evaluate --json"),
     ],

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from eges_c import EGES
@@ -40,6 +41,33 @@ def test_recommend_with_every_filter(eges, shop):
     assert pairs(shown) == expected and BESTSELLER in dict(expected)
 
 
+def test_recommend_with_no_item_is_trending(eges, shop):
+    assert pairs(eges.json("recommend shop.eges")) == EGES.load("shop.eges").recommend([])
+    assert not eges("recommend shop.eges").stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "rules"),
+    [
+        ("--same department --different category", {"same": "department", "different": "category"}),
+        ("--max-per brand=2,category=3", {"max_per": {"brand": 2, "category": 3}}),
+        ("--min-events 200 --new-slots 2", {"min_events": 200, "new_slots": 2}),
+        (f"--where brand=Fjell --exclude {COMPANION}", {"where": {"brand": "Fjell"}, "exclude": COMPANION}),
+    ],
+)
+def test_every_command_takes_the_rules(eges, shop, flags, rules):
+    model, flags = EGES.load("shop.eges"), f"{flags} --candidates in-stock.txt"
+    rules = rules | {"candidates": Path("in-stock.txt").read_text().split()}
+    assert pairs(eges.json(f"similar shop.eges {BESTSELLER} {flags}")) == model.similar(BESTSELLER, **rules)
+    together = model.recommend(BESTSELLER, by="together", **rules)
+    assert (
+        together and pairs(eges.json(f"recommend shop.eges {BESTSELLER} --by together {flags}")) == together
+    )
+    eges(f"export shop.eges --by together --topn 10 {flags} -o n.parquet")
+    table = pd.read_parquet("n.parquet").query("item == @BESTSELLER")
+    assert list(zip(table.neighbor, table.score, strict=True)) == together
+
+
 def test_recommend_explains_odd_lists(eges, shop):
     assert "most popular" in eges("recommend shop.eges nothing").stderr
     empty = eges(f"recommend shop.eges {NEWCOMER} --where brand=nobody")
@@ -61,7 +89,10 @@ def test_integer_ids_come_back_as_given(eges, shop):
         ("info .", 1, "directory"),
         ("similar shop.eges tent", 1, "ids look like"),
         ("similar shop.eges tent --topn 0", 2, "--topn"),
-        ("recommend shop.eges", 2, "ITEM"),
+        ("recommend shop.eges --max-per brand", 2, "FIELD=N"),
+        ("recommend shop.eges --max-per brand=few", 2, "--max-per"),
+        ("recommend shop.eges --max-per brand=0", 1, "--max-per"),
+        ("recommend shop.eges --min-events -1", 1, "--min-events must be"),
         ("recommend shop.eges tent --where brand", 2, "FIELD=VALUE"),
         ("recommend shop.eges tent --where colour=red", 1, "'brand'"),
         ("recommend shop.eges tent --candidates README.txt", 1, "no id in README.txt"),
