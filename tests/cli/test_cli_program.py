@@ -10,10 +10,10 @@ import pytest
 
 import eges_c
 from eges_c.cli import main, options
-from eges_c.cli.exporting import GUARDS, NEIGHBORS, PAGE
+from eges_c.cli.exporting import GUARDS, LISTS, NEIGHBORS, PAGE, USERS
 from eges_c.cli.mistakes import respell
 from eges_c.cli.output import result
-from eges_c.cli.querying import RECOMMEND
+from eges_c.cli.querying import RECOMMEND, SIMILAR
 from eges_c.cli.training import TEST, UPDATE
 from eges_c.ranking import rules
 
@@ -45,11 +45,13 @@ assert not {"numpy", "duckdb"} & set(sys.modules)
         ("model:EGES", [options.SETTINGS, options.MACHINE], "sentences side_info callbacks"),
         ("model:EGES.train", [options.CHECKPOINT], "backend"),
         ("model:EGES.update", [UPDATE, options.CHECKPOINT], "sentences side_info retire restore"),
-        ("model:EGES.recommend", [RECOMMEND], "history by rules same different max_per min_events new_slots"),
+        ("model:EGES.similar", [SIMILAR, options.RULES], "key rules"),
+        ("model:EGES.recommend", [RECOMMEND, options.RULES], "history rules"),
+        ("model:EGES.export_neighbors", [LISTS, NEIGHBORS, GUARDS, options.RULES], "path backend rules"),
         (
-            "model:EGES.export_neighbors",
-            [NEIGHBORS, GUARDS],
-            "path backend rules exclude max_per min_events new_slots",
+            "model:EGES.export_users",
+            [LISTS.only("formulas"), USERS, GUARDS, options.RULES],
+            "sessions path topn by rules",
         ),
         (
             "graph.item_graph:ItemGraph.walks",
