@@ -19,7 +19,7 @@ from eges_c.ranking.lists import Lister
 
 @dataclass(frozen=True)
 class ListFile:
-    """Making one refuses what can be refused before any long work."""
+    """Call `check` before the search, so that a refusal comes before the long work."""
 
     lister: Lister
     path: PathLike
@@ -33,14 +33,14 @@ class ListFile:
         suffix_of(self.path, FORMATS)
         if not self.lister.rules.n_listable:
             self.refuse_empty("no item of the model passes candidates and where, or the other rules")
-        check_destination(self.path, self.force)
 
     def refuse_empty(self, cause: str) -> None:
         if not self.force:
             raise no_rows(cause)
 
-    def check_ids(self, owners: Vocabulary) -> None:
-        """Look for formulas among the ids that get a list, and those that may be listed."""
+    def check(self, owners: Vocabulary) -> None:
+        """Check the destination, the ids that get a list, and those that may be listed."""
+        check_destination(self.path, self.force)
         if self.formulas == "refuse" and suffix_of(self.path, FORMATS) != ".parquet":
             listable = np.flatnonzero(self.lister.rules.listable)
             refuse_formulas(owners.union(self.lister.snapshot.items.take(listable)))

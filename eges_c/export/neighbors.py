@@ -127,7 +127,7 @@ def export(
         file.refuse_empty("there are no items to export")
     if not (len(items) and lister.rules.n_listable):
         return ExportReport(len(items), *file.write([], len(items), kind), "exact", 1.0)
-    file.check_ids(lister.snapshot.items.take(items))
+    file.check(lister.snapshot.items.take(items))
     searcher, groups, recall = _plan(Searcher(lister.selector()), items, options, workers)
     blocks = _blocks(searcher, groups)
     results = backend(searcher, blocks) if backend else (searcher(block, workers) for block in blocks)

@@ -37,7 +37,7 @@ def export(file: ListFile, corpus: Sequences, owners: Owners) -> UsersReport:
             f"no user has an item of the model: the log has ids such as {corpus.vocabulary.examples()}, and "
             f"the model {items.examples()}. To give everybody what is trending, use force=True"
         )
-    file.check_ids(owners.ids.take(users))
+    file.check(owners.ids.take(users))
     rows, short = file.write(file.lister.for_users(corpus, owners), len(users), KIND, owners.ids)
     return UsersReport(len(users), rows, short, len(users) - n_known)
 
