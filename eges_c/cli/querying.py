@@ -1,6 +1,7 @@
 """The commands that ask a saved model: info, similar and recommend."""
 
 import textwrap
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -15,8 +16,9 @@ from eges_c.cli.output import note, result, table
 from eges_c.cli.program import Command, Family, Given
 
 if TYPE_CHECKING:
-    from eges_c.data.vocabulary import Ranking
+    from eges_c.data.vocabulary import Key, Ranking
     from eges_c.model import EGES
+    from eges_c.ranking.explanation import Explanation
 
 TOPN = options.valued(click.IntRange(min=1), "N", "The length of the list.", shown=defaults.TOPN)
 SIMILAR = Family("query", "Options", {"topn": TOPN})
@@ -91,11 +93,18 @@ def similar(
 @model_argument
 @click.argument("history", metavar="[ITEM]...", nargs=-1)
 @RECOMMEND
+@click.option("--explain", is_flag=True, help="Split each score into its parts.")
 @titles_option
 @json_option
 @RULES
 def recommend(
-    model_file: str, history: tuple[str, ...], query: Given, rules: Given, titles: str | None, as_json: bool
+    model_file: str,
+    history: tuple[str, ...],
+    query: Given,
+    rules: Given,
+    explain: bool,
+    titles: str | None,
+    as_json: bool,
 ) -> None:
     """List what comes next after some items.
 
@@ -105,26 +114,40 @@ def recommend(
     Examples:
       eges recommend shop.eges
       eges recommend shop.eges sku-1 sku-2
-      eges recommend shop.eges sku-1 --by together
+      eges recommend shop.eges sku-1 --by together --topn 3 --explain
       eges recommend shop.eges sku-1 --where category=shoes --candidates in-stock.txt --json
     """
     model = load_model(model_file, mmap=True)
     ranking = model.recommend(history, **query, **read_rules(rules, model))
     if history and not among(list(history), model.wv.vocabulary, "the history"):
         note("With no known item to go by, these are the most popular")
-    _show(model, ranking, titles, as_json)
+    by = query.get("by", defaults.BY)
+    reasons = [model.explain(history, key, by=by) for key, _ in ranking] if explain else []
+    _show(model, ranking, titles, as_json, reasons)
 
 
-def _show(model: "EGES", ranking: "Ranking", titles: str | None, as_json: bool) -> None:
+def _show(
+    model: "EGES",
+    ranking: "Ranking",
+    titles: str | None,
+    as_json: bool,
+    reasons: "Sequence[Explanation]" = (),
+) -> None:
     if not ranking:
         note("No item passes the filters")
     entries: list[Given] = [{"item": key, "score": score} for key, score in ranking]
+    title: Callable[[Key], object] = str
     if titles is not None:
         from eges_c.tables.titles import Titles
 
-        names = Titles(titles, model.wv.vocabulary)
-        entries = [entry | {"title": names.get(entry["item"])} for entry in entries]
-    result("" if as_json or not entries else _listing(model, entries), entries, as_json)
+        title = Titles(titles, model.wv.vocabulary).get
+        entries = [entry | {"title": title(entry["item"])} for entry in entries]
+    for entry, reason in zip(entries, reasons, strict=False):
+        entry["explanation"] = reason.as_dict()
+    parts = (
+        [] if as_json or not entries else [_listing(model, entries), *(why.text(title) for why in reasons)]
+    )
+    result("\n\n".join(parts), entries, as_json)
 
 
 def _listing(model: "EGES", entries: list[Given]) -> str:

@@ -68,6 +68,18 @@ def test_every_command_takes_the_rules(eges, shop, flags, rules):
     assert list(zip(table.neighbor, table.score, strict=True)) == together
 
 
+@pytest.mark.parametrize("history", [[], [BESTSELLER, "unknown"]])
+def test_explain(eges, shop, history):
+    model, line = EGES.load("shop.eges"), f"recommend shop.eges {' '.join(history)} --by together --explain"
+    reasons = [
+        model.explain(history, key, by="together") for key, _ in model.recommend(history, by="together")
+    ]
+    assert [entry["explanation"] for entry in eges.json(line)] == [why.as_dict() for why in reasons]
+    assert eges(line).stdout.strip().split("\n\n")[1:] == list(map(str, reasons))
+    [first] = eges.json(f"{line} --titles products.csv --topn 1")
+    assert f"\n{first['title']} scores" in eges(f"{line} --titles products.csv").stdout
+
+
 def test_recommend_explains_odd_lists(eges, shop):
     assert "most popular" in eges("recommend shop.eges nothing").stderr
     empty = eges(f"recommend shop.eges {NEWCOMER} --where brand=nobody")
