@@ -22,6 +22,11 @@ def measure(n_items: int, folder: str) -> None:
             theirs,
             "gensim",
         )
+    rules = model.rules(candidates=np.random.default_rng(0).permutation(keys)[: n_items * 3 // 4].tolist())
+    for history in keys[7:8], keys[:50]:
+        calls = [partial(model.recommend, history, rules=given) for given in (rules, None)]
+        stocked, free = np.median([[seconds(call, 5) for call in calls] for _ in range(repeats // 5)], 0)
+        compare(f"{n_items:,}: {len(history)} item(s), three quarters in stock", stocked, free, "no rules")
     some = keys[: min(2000, 10**8 // n_items)]
     queries, items = model.query_vectors(some), model.item_vectors()
     theirs = seconds(lambda: np.argpartition(queries @ items.T, -10)[:, -10:], 3)

@@ -33,7 +33,8 @@ def scorer(folder: str, objective: str):
     cases = [session for session in shuffled if len(session) > 2 and session[-1] not in session[:-1]][:CASES]
 
     def hit_rate(backend, seed: int = 1) -> float:
-        model = EGES(corpus, items, objective=objective, seed=seed, workers=1).train(backend=backend)
+        model = EGES(corpus, items, objective=objective, ranking="vectors", seed=seed, workers=1)
+        model.train(backend=backend)
         rankings = model.recommend_many(case[:-1] for case in cases)
         return np.mean([case[-1] in dict(ranking) for case, ranking in zip(cases, rankings, strict=True)])
 

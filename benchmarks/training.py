@@ -1,4 +1,4 @@
-"""Training. Argument: shapes (beside gensim), threads, walks, constructor or growth."""
+"""Training. Argument: shapes (beside gensim), threads, walks, constructor, growth or ranker."""
 
 import tempfile
 from functools import partial
@@ -25,7 +25,7 @@ def fields(n_items: int, sizes: list[int], listed: int = 0) -> dict[int, tuple]:
 
 def our_rate(sentences, side_info=None, repeats: int = 1, **options) -> float:
     """Return millions of tokens a second, from `train()` to the served vectors."""
-    models = [EGES(sentences, side_info, **SETTINGS | options) for _ in range(repeats)]
+    models = [EGES(sentences, side_info, ranking="vectors", **SETTINGS | options) for _ in range(repeats)]
     n_tokens = getattr(sentences, "n_tokens", None) or sentences.size
     return n_tokens * models[0].settings.epochs / seconds(lambda: models.pop().train(), repeats) / 1e6
 
@@ -87,7 +87,7 @@ def constructor() -> None:
 def _footprint(n_items: int) -> str:
     sessions, side = planted_sessions(n_items, 10 * n_items, 10), fields(n_items, [100, 3000, 10_000])
     before, models = peak_megabytes(), []
-    spent = seconds(lambda: models.append(EGES(sessions, side, **SETTINGS).train()))
+    spent = seconds(lambda: models.append(EGES(sessions, side, ranking="vectors", **SETTINGS).train()))
     snapshot = models[0]._snapshot
     vectors = (len(snapshot.weights.table) + len(snapshot.vectors)) * 128 * 4
     needed = (vectors + 4 * sessions.size) / 1e6
@@ -100,7 +100,19 @@ def growth() -> None:
         print(in_fresh_process(_footprint, n_items))
 
 
+def ranker() -> None:
+    """What fitting and counting add to training, as the log grows."""
+    for n_events in 300_000, 3_000_000, 10_000_000:
+        sessions = planted_sessions(30_000, n_events, 10)
+        vectors, learned = (
+            seconds(EGES(sessions, ranking=how, epochs=1).train) for how in ("vectors", "learned")
+        )
+        print(
+            f"{n_events:,} events: one epoch {vectors:.1f} s, and {learned - vectors:.1f} s more for the ranker"
+        )
+
+
 def main(*parts: str) -> None:
-    known = {part.__name__: part for part in (shapes, threads, walks, constructor, growth)}
+    known = {part.__name__: part for part in (shapes, threads, walks, constructor, growth, ranker)}
     for name in parts or known:
         known[name]()

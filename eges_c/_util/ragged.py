@@ -64,10 +64,8 @@ class Ragged(NamedTuple):
 
     def inverted(self, n_values: int) -> "Ragged":
         """Return, for each value below `n_values`, the lists that hold it."""
-        offsets, lists = (
-            offsets_of(np.bincount(self.values, minlength=n_values)),
-            np.empty(len(self.values), np.int32),
-        )
+        offsets = offsets_of(np.bincount(self.values, minlength=n_values))
+        lists = np.empty(len(self.values), np.int32)
         lists[claim_places(self.values, offsets.copy())] = self.owners
         return Ragged(offsets, lists)
 

@@ -131,18 +131,14 @@ class PartnerTable:
     def from_arrays(cls, arrays: Arrays, n_items: int) -> "PartnerTable":
         """Check all that the native loops trust."""
         offsets, size = checked(arrays, "offsets", np.int64, n_items + 1), len(arrays["partners"])
-        partners, values = (
-            checked(arrays, "partners", np.int32, size),
-            checked(arrays, "values", np.uint16, size, 4),
-        )
+        partners = checked(arrays, "partners", np.int32, size)
+        values = checked(arrays, "values", np.uint16, size, 4)
         if not are_offsets(offsets, n_items, size) or partners.view(np.uint32).max(initial=0) >= max(
             n_items, 1
         ):
             raise ValueError("the stored partners do not match the items")
-        totals, repeats = (
-            checked(arrays, "totals", np.float32, n_items, 3),
-            checked(arrays, "repeats", np.float32, n_items),
-        )
+        totals = checked(arrays, "totals", np.float32, n_items, 3)
+        repeats = checked(arrays, "repeats", np.float32, n_items)
         return cls(offsets, partners, values, totals, repeats)
 
 

@@ -27,10 +27,8 @@ def portable(trainer: Trainer) -> Trainer:
         # Only plain arrays go through the object store uncopied, and a memmap is a subclass.
         light.corpus = corpus = copy.copy(trainer.corpus)
         corpus.tokens, corpus.offsets = np.asarray(corpus.tokens), np.asarray(corpus.offsets)
-        corpus.users, corpus.times = (
-            None,
-            corpus.times if corpus.unordered else None,
-        )  # all that a chunk needs
+        # A chunk needs no users, and times only to find its sets.
+        corpus.users, corpus.times = None, corpus.times if corpus.unordered else None
     return light
 
 

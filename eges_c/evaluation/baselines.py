@@ -114,10 +114,8 @@ class Baselines:
         def best(items: Sparse) -> Sparse:
             scores = items[:, :n_busy] @ weights
             columns = scores.argpartition(-count)[:, -count:]
-            values, offsets = (
-                np.take_along_axis(scores, columns, 1).clip(0),
-                np.arange(len(scores) + 1) * count,
-            )
+            values = np.take_along_axis(scores, columns, 1).clip(0)
+            offsets = np.arange(len(scores) + 1) * count
             return sparse.csr_array((values.ravel(), columns.ravel(), offsets), (len(scores), n_items))
 
         return self._faded(identity(n_items), best)

@@ -59,15 +59,10 @@ def check_on(corpus: Sequences, model: Recommender, served: Snapshot) -> Evaluat
     for name, table in tables:
         baselines[name] = votes.best_lists(cases, by_neighbours(votes, shares(table), charts[-1]))
     best = max(baselines, key=lambda name: cases.hits(baselines[name]).sum())
-    lists, summary = (
-        padded_rows(ids_of(model.recommend_many(cases.keys(items), topn)), items, topn),
-        model.summary,
-    )
-    methods = {
-        summary.kind: lists,
-        **baselines,
-        CHANCE: np.roll(lists, 1, axis=0),
-    }  # the cases are in random order
+    lists = padded_rows(ids_of(model.recommend_many(cases.keys(items), topn)), items, topn)
+    summary = model.summary
+    others = np.roll(lists, 1, axis=0)  # the cases are in random order
+    methods = {summary.kind: lists, **baselines, CHANCE: others}
     everything = np.ones(len(items), np.bool_)
     return Evaluation(
         model=summary.kind,

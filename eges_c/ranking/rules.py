@@ -85,12 +85,8 @@ class IndexedRules:
         """Return rules under which both these and the options hold."""
         if unknown := options.keys() - NAMES:
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}; the rules are {', '.join(NAMES)}")
-        side, where, max_per = (
-            snapshot.catalogue.side,
-            _mapping(options, "where"),
-            _mapping(options, "max_per"),
-        )
-        candidates = options.get("candidates")
+        side, candidates = snapshot.catalogue.side, options.get("candidates")
+        where, max_per = _mapping(options, "where"), _mapping(options, "max_per")
         passes = np.full(len(side) + 1, candidates is None)  # unknown ids land in the last place
         for keys, verdict in (candidates, True), (options.get("exclude"), False):
             if keys is not None:

@@ -64,6 +64,7 @@ def test_the_readme(eges, shop):
     assert len(pd.read_parquet("neighbors.parquet")) == 301 * 50
     for line in blocks("../README.md", "sh")[1].splitlines():
         assert eges(line.removeprefix("eges ")).stdout
+    exec(blocks("rules.md", "python")[0], {})
     exec(blocks("reference.md", "python")[0], session | {"ItemGraph": eges_c.ItemGraph})
 
 
