@@ -67,8 +67,7 @@ def test_bought_together(page):
     assert page.products.category[page.complements[0][0]] == "sleeping bag"
     assert table.neighbor[table.item == BESTSELLER].tolist() == ids(page.complements)
     assert agreement(page, table, "category") == 0 and agreement(page, table, "department") > 0.9
-    bestsellers = page.clicks.sku.value_counts().index[:10]
-    assert max((table.neighbor == item).sum() for item in bestsellers) < 0.15 * table.item.nunique()
+    assert table.neighbor.value_counts().max() < 0.15 * table.item.nunique()
 
 
 def test_a_home_page(page):
