@@ -107,9 +107,7 @@ def ranker() -> None:
         vectors, learned = (
             seconds(EGES(sessions, ranking=how, epochs=1).train) for how in ("vectors", "learned")
         )
-        print(
-            f"{n_events:,} events: one epoch {vectors:.1f} s, and {learned - vectors:.1f} s more for the ranker"
-        )
+        print(f"{n_events:,} events: {vectors:.1f} s an epoch, {learned - vectors:.1f} s for the ranker")
 
 
 def main(*parts: str) -> None:
