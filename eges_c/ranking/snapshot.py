@@ -141,7 +141,11 @@ class Snapshot:
             return Similarity(self.vectors, self.warm, scoring.temperature)
         scorer = self.scorer
         if by == "together":
-            scorer = scorer.discounted(usual_odds(self.catalogue.traffic[: len(self.warm)], scoring))
+            traffic = self.catalogue.traffic
+            if self.ranker and self.ranker.networks:  # which favour what is in fashion, after any history
+                recent = self.ranker.trends.trending()
+                traffic = np.maximum(traffic, recent * (traffic.sum() / (recent.sum() or 1)))
+            scorer = scorer.discounted(usual_odds(traffic[: len(self.warm)], scoring))
         for fitted in task, NEXT:  # a user's events can also be taken for one history
             if self.ranker and (reranker := self.reranker_for(fitted)):
                 return reranker.scoring_with(self.ranker.networks[fitted], scorer)

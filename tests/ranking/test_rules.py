@@ -5,10 +5,11 @@ from collections import Counter
 from functools import cache
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from eges_c import EGES
+from eges_c import EGES, read_events
 
 N, WARM = 360, 300
 RNG = np.random.default_rng(0)
@@ -142,6 +143,24 @@ def test_together_prefers_what_goes_with_an_item_to_what_goes_with_all(ranking):
     assert together == [f"sauce-{n}" for n in range(30)]
     if ranking == "learned":
         assert {item for [(item, _)] in model.recommend_many(firsts, 1)} == {"banana"}
+
+
+def test_together_discounts_what_is_in_fashion():
+    rng = np.random.default_rng(0)
+    pairs = rng.integers(100, size=9000)
+    baskets = [
+        [f"pasta-{n}", f"sauce-{n}"][: rng.choice([1, 2, 2])] + ["craze"] * (at > 8700) * 2
+        for at, n in enumerate(pairs)
+    ]
+    rows = [
+        {"session": at, "item": item, "time": 1.7e9 + 600 * at}
+        for at, basket in enumerate(baskets)
+        for item in basket
+    ]
+    model = EGES(read_events(pa.Table.from_pylist(rows)), vector_size=16, workers=1).train()
+    scores = [dict(model.recommend("pasta-0", 300, by=by)) for by in ("next", "together")]
+    discounts = {item: scores[0][item] - scores[1][item] for item in ("craze", "sauce-0")}
+    assert discounts["craze"] > discounts["sauce-0"] + 3
 
 
 def test_prepared_rules_and_keywords_both_hold():
