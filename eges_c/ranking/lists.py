@@ -64,10 +64,8 @@ class Lister:
         for block in log.blocks():
             # Guessed times may interleave a user's sessions, which the log has in their order.
             events = (block if log.real else replace(block, times=np.zeros(len(block)))).by_user()
-            users, histories = (
-                events.users[changes(events.users)],
-                Histories(Ragged(bounds(events.users), events.items)),
-            )
+            users = events.users[changes(events.users)]
+            histories = Histories(Ragged(bounds(events.users), events.items))
             if reranker:
                 clock = reranker.clock
                 histories = Histories.of_users(

@@ -137,10 +137,8 @@ class Recommender(ABC):
         **options: Unpack[RuleOptions],
     ) -> dict[Key, Ranking]:
         """Return a list for each user of a log, from the user's whole history with its times and weights."""
-        lister, (corpus, owners) = (
-            self._lister(by, topn, exclude_seen, rules, options),
-            self._users_log(sessions),
-        )
+        lister = self._lister(by, topn, exclude_seen, rules, options)
+        corpus, owners = self._users_log(sessions)
         lists: dict[Key, Ranking] = {}
         for users, rows, scores in lister.for_users(corpus, owners):
             lists.update(zip(owners.ids.keys(users), lister.rankings(rows, scores), strict=True))

@@ -102,12 +102,8 @@ class _Batches:
     """Shares histories among threads, each with its own native state."""
 
     def __init__(self, reranker: Reranker, histories: Histories, k: int, scope: Scope) -> None:
-        self.reranker, self.items, self.scope, self.count = (
-            reranker,
-            histories.items,
-            scope,
-            histories.items.n_lists,
-        )
+        self.reranker, self.scope = reranker, scope
+        self.items, self.count = histories.items, histories.items.n_lists
         # The search by vectors finds enough to fill a list by itself.
         self.n_nearest = min(max(k, reranker.tuning.nearest), len(reranker.warm))
         (offsets, rows), table = self.items, reranker.partners.offsets

@@ -51,6 +51,9 @@ class IndexedRules:
         served = np.arange(len(snapshot.catalogue)) < len(snapshot.warm)
         return cls(served, served, snapshot.warm)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"given": ()}  # which may hold a generator, and which no search needs
+
     @lazy
     def rows(self) -> Rows | None:
         """The allowed rows, or None for all."""

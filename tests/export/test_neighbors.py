@@ -124,7 +124,9 @@ def test_searcher_and_blocks_survive_pickling(path, tmp_path):
         remote = pickle.loads(pickle.dumps(searcher))
         return (remote(pickle.loads(pickle.dumps(block))) for block in blocks)
 
-    shop().export_neighbors(path, 5, different="tags", backend=backend)
+    shop().export_neighbors(
+        path, 5, different="tags", candidates=(key for key in attributes()), backend=backend
+    )
     shop().export_neighbors(tmp_path / "local.parquet", 5, different="tags")
     assert path.read_bytes() == (tmp_path / "local.parquet").read_bytes()
 
