@@ -31,6 +31,8 @@ def _read(table: Table) -> tuple[Vocabulary, Ragged]:
     ends = [(table.ids(places[name]), encode) for name in ("item", "neighbor")]
     items, neighbors, values = table.collect(*ends, (number, np.asarray))
     if len(bad := np.flatnonzero((items == 0) | (neighbors == 0) | np.isnan(values))):
-        raise ValueError(f"row {bad[0] + 1:,} of {table.label} lacks its item, its neighbor or its {order}")
+        raise ValueError(
+            f"row {bad[0] + 1:,} of {table.label} lacks its item, its neighbor, or a number as its {order}"
+        )
     ids, best_first = encode.vocabulary, np.lexsort((values if order == "rank" else -values, items))
     return ids, Ragged(offsets_of(np.bincount(items, minlength=len(ids))), neighbors[best_first])
