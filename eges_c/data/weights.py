@@ -7,6 +7,7 @@ import numpy as np
 from eges_c._native import builds
 from eges_c._native.rows import mean_rows, randomise
 from eges_c._util.arrays import CACHE_LINE, Floats, Rows, aligned_zeros, round_up, spans
+from eges_c._util.disk_arrays import zeros_on_disk
 from eges_c._util.lazy import lazy
 from eges_c._util.ragged import Ragged
 from eges_c._util.threads import run_jobs
@@ -39,8 +40,10 @@ class RowLayout(NamedTuple):
 class Weights:
     """The rows are: the items of `side`, its values, the items' contexts if any, and the shared logits."""
 
-    def __init__(self, side: SideInfo, settings: Settings) -> None:
+    def __init__(self, side: SideInfo, settings: Settings, on_disk: bool = False) -> None:
+        """With `on_disk`, the table and the vectors that are made from it lie in temporary files."""
         self.side, self.settings, self.objective = side, settings, settings.make_objective()
+        self.on_disk = on_disk
         self.attends = settings.aggregation == "attention" and bool(side.fields)
         self.n_logits = self.attends * (1 + len(side.fields))
         self.n_learned = self.objective.n_learned(settings.vector_size)
@@ -62,7 +65,12 @@ class Weights:
 
     @lazy
     def table(self) -> Floats:
-        return aligned_zeros(self.n_bytes).view(np.float32).reshape(self.shape)
+        return self.zeros(*self.shape)
+
+    def zeros(self, n_rows: int, n_columns: int) -> Floats:
+        """Allocate an array that grows with the catalogue, where these weights keep such arrays."""
+        allocate = zeros_on_disk if self.on_disk else aligned_zeros
+        return allocate(4 * n_rows * n_columns).view(np.float32).reshape(n_rows, n_columns)
 
     @property
     def n_bytes(self) -> int:
@@ -86,7 +94,7 @@ class Weights:
         return self.table[-1, self.layout.logits + 1 : self.layout.logits + self.n_logits]
 
     def copy(self) -> "Weights":
-        weights = Weights(self.side, self.settings)
+        weights = Weights(self.side, self.settings, self.on_disk)
         weights.table[:] = self.table
         return weights
 
@@ -135,7 +143,7 @@ class Weights:
 
     def aggregate(self, own: Rows, held: Ragged, workers: int) -> tuple[Floats, Floats]:
         """Return H and |H| for located items."""
-        vectors = np.empty((len(own), self.settings.vector_size), np.float32)
+        vectors = self.zeros(len(own), self.settings.vector_size)
         norms = np.empty(len(own), np.float32)
         bags = [self._bags(held) for _ in range(min(workers, len(own) // BLOCK + 1))]
 
@@ -151,8 +159,9 @@ class Weights:
             return self.contexts[: len(own)]
         table, width = self.table[self.first_context :], self.layout.width
         by_value = mean_rows(table, *self.side.held.inverted(self.side.n_values), width)
-        contexts: Floats = mean_rows(by_value, held.offsets[: len(own) + 1], held.values, width)
+        contexts = self.zeros(len(own), width)
         for span in spans(len(own), BLOCK):
+            contexts[span] = mean_rows(by_value, held.offsets[span.start : span.stop + 1], held.values, width)
             warm = span.start + np.flatnonzero(own[span] >= 0)
             contexts[warm] = table[own[warm], :width]
         return contexts[:, : self.settings.vector_size]

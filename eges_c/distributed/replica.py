@@ -21,8 +21,7 @@ class Changes(NamedTuple):
 
 def portable(trainer: Trainer) -> Trainer:
     """Return the trainer with a blank table that is not allocated yet. The real one travels in blocks."""
-    light = copy.copy(trainer)
-    light.weights = Weights(trainer.weights.side, trainer.weights.settings)
+    light = trainer.using(Weights(trainer.weights.side, trainer.weights.settings), trainer.config, 1)
     if isinstance(trainer.corpus, Sequences):
         # Only plain arrays go through the object store uncopied, and a memmap is a subclass.
         light.corpus = corpus = copy.copy(trainer.corpus)

@@ -32,7 +32,8 @@ class Run:
 
     def fit(self, data: TrainingSet, provenance: Provenance, ranker: Callable[[], Ranker | None]) -> Snapshot:
         """`ranker` is called once the run is known to fit in memory."""
-        trainer = data.start(self.workers, n_copies=2 * bool(self.callbacks))
+        # A backend trains elsewhere, so the weights need not fit in this machine's memory.
+        trainer = data.start(self.workers, 2 * bool(self.callbacks), on_disk=self.backend is not None)
         provenance = replace(provenance, field_evidence=data.field_evidence)
         checkpoint = None
         if self.checkpoint is not None:
@@ -53,7 +54,7 @@ class Run:
             if any(hasattr(callback, event) for callback in self.callbacks):
                 # A copy, because a query may outlast the callback, and training then goes on.
                 if latest is None or latest[0] != position.step:
-                    build = partial(snapshot, trainer.weights.copy(), tuple(position.losses))
+                    build = partial(snapshot, trainer.current_weights().copy(), tuple(position.losses))
                     latest = position.step, cache(build)
                 self.call_back(event, latest[1])
 

@@ -30,16 +30,16 @@ class Checkpoint:
 
     def __init__(self, path: PathLike, seconds: float, trainer: Trainer) -> None:
         check_writable(path)
-        self.path, self._weights = Path(path).expanduser(), trainer.weights
+        self.path, self._trainer = Path(path).expanduser(), trainer
         self._seconds = real_number("checkpoint_every", seconds, 0)
         self._last_saved = time.monotonic()
-        items, table = self._weights.items, self._weights.table
+        items, table = trainer.weights.items, trainer.weights.table
         # A sample of the starting weights stands for the model that an update continues.
         start = table[:: len(table) // 4096 + 1].ravel()
         self._identity = {
             **asdict(trainer.settings),
             "sentences": trainer.corpus.fingerprint(),
-            "side information": digest(items, *self._weights.side.to_arrays()[1].values()),
+            "side information": digest(items, *trainer.weights.side.to_arrays()[1].values()),
             "starting weights": digest(items, start, trainer.config.accept),
         }
 
@@ -51,17 +51,17 @@ class Checkpoint:
         """Load the saved weights, if there are any, and return where the run goes on."""
         if not self.path.exists():
             return Position()
-        _, meta, arrays = storage.read(self.path, KIND)
+        _, meta, arrays = storage.read(self.path, KIND, mmap=self._trainer.weights.on_disk)
         for name, value in json.loads(json.dumps(self._identity)).items():
             if meta["run"].get(name) != value:
                 raise ValueError(
                     f"the checkpoint {self.path} is from a run with other {name}: "
                     "repeat that run's input and settings, or delete the file to start again"
                 )
-        self._weights.table[:] = arrays["table"]
+        self._trainer.weights.table[:] = arrays["table"]
         return Position(**meta["position"])
 
     def save(self, position: Position) -> None:
         meta = {"run": self._identity, "position": asdict(position)}
-        storage.write(self.path, KIND, meta, {"table": self._weights.table})
+        storage.write(self.path, KIND, meta, {"table": self._trainer.current_weights().table})
         self._last_saved = time.monotonic()

@@ -11,7 +11,8 @@ from eges_c.training.trainer import Trainer
 EVENTS = ("on_train_begin", "on_epoch_begin", "on_epoch_end", "on_train_end")
 BAR = "{l_bar}{bar}| {elapsed}<{remaining}{postfix}"
 
-# Takes steps of a run, and returns their summed loss and pair weight with the weights up to date.
+# Takes steps of a run, and returns their summed loss and pair weight.
+# One that trains elsewhere sets `Trainer.collect`.
 Runner = Callable[[Iterable[int]], tuple[float, float]]
 TrainingBackend = Callable[[Trainer], AbstractContextManager[Runner]]
 
@@ -74,5 +75,6 @@ def run_epochs(
                 finish_epoch(run, epoch * trainer.n_chunks)
                 bar.set_postfix_str(f"epoch {epoch}/{trainer.epochs}, loss {position.losses[-1]:.3f}", False)
                 on_event("on_epoch_end", position)
+        trainer.current_weights()  # while the backend still has them
         on_event("on_train_end", position)
     return position.losses

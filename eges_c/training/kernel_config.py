@@ -1,7 +1,7 @@
 """Turn settings and item frequencies into the kernel's instructions."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from eges_c._util.arrays import Doubles, Floats, Offsets, Rows
 from eges_c.data.corpus import Corpus, survival
 from eges_c.data.weights import Weights
 from eges_c.objectives import Load, Loss, TileShape
+from eges_c.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -35,14 +36,13 @@ class KernelConfig:
         """`frequencies` has one entry for each item of `weights`."""
         settings, objective = weights.settings, weights.objective
         negative, keep = settings.n_negatives(corpus.n_tokens), survival(frequencies, settings.sample)
-        logs = settings.ns_exponent * np.log(np.maximum(frequencies, 1e-30))
-        tokens, noise = _shares(frequencies * keep), _shares(np.exp(logs - logs.max()))
+        tokens, noise = item_shares(frequencies, settings)
         pairs = settings.window + 1 if settings.shrink_windows else 2 * settings.window
         pairs_a_centre, top_share = min(pairs, corpus.n_tokens / len(corpus)), max(tokens.max(), noise.max())
         shape = objective.tile_shape(Load(settings.rates[0], negative, pairs_a_centre, top_share, len(noise)))
         distances = range(1, min(settings.window, corpus.n_tokens) + 1)
         accept, alias = build_alias(noise, np.array([0, len(noise)]))
-        private, due = _busiest_rows(weights, shape.centres * tokens, shape.negative_writes * noise, workers)
+        private, due = _busiest_rows(weights, shape, tokens, noise, workers)
         return cls(
             item_of=item_of,
             keep=np.append(keep, 0)[item_of].astype(np.float32) if settings.sample else None,
@@ -56,17 +56,32 @@ class KernelConfig:
             due=due,
         )
 
+    def for_part(
+        self, weights: Weights, item_of: Rows, tokens: Doubles, noise: Doubles, workers: int
+    ) -> "KernelConfig":
+        """Return these instructions for weights that hold only some items, with these `item_shares`."""
+        accept, alias = build_alias(noise, np.array([0, len(noise)]))
+        private, due = _busiest_rows(weights, self.shape, tokens, noise, workers)
+        return replace(self, item_of=item_of, accept=accept, alias=alias, private=private, due=due)
+
+
+def item_shares(frequencies: Doubles, settings: Settings) -> tuple[Doubles, Doubles]:
+    """Return each item's share of the tokens that train, and of the negatives."""
+    logs = settings.ns_exponent * np.log(np.maximum(frequencies, 1e-30))
+    return _shares(frequencies * survival(frequencies, settings.sample)), _shares(np.exp(logs - logs.max()))
+
 
 def _shares(weights: Doubles) -> Doubles:
     return weights / float(weights.sum())
 
 
 def _busiest_rows(
-    weights: Weights, as_token: Doubles, as_negative: Doubles, workers: int
+    weights: Weights, shape: TileShape, tokens: Doubles, noise: Doubles, workers: int
 ) -> tuple[Offsets, Offsets]:
-    """Return `private` and `due`, given how often a tile writes to each item in either role."""
+    """Return `private` and `due`, by how often a tile writes to each item in either role."""
     if workers == 1:
         return np.empty(0, np.int64), np.zeros(1, np.int64)
+    as_token, as_negative = shape.centres * tokens, shape.negative_writes * noise
     side, learning, as_target = weights.side, weights.settings.learning, as_token + as_negative
     as_bag = as_token if weights.objective.has_contexts else as_target
     values = np.bincount(side.codes, as_bag[side.held.owners], side.n_values)

@@ -1,7 +1,8 @@
 """Feed a corpus to the kernel, a chunk at a time, from several threads."""
 
+import copy
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import Any
 
@@ -11,7 +12,7 @@ from eges_c._native import builds
 from eges_c._util.arrays import Doubles, Rows, round_up
 from eges_c._util.lazy import lazy
 from eges_c._util.threads import run_jobs
-from eges_c.data.corpus import Corpus
+from eges_c.data.corpus import Chunk, Corpus
 from eges_c.data.weights import Weights
 from eges_c.errors import DivergenceError
 from eges_c.training.kernel_config import KernelConfig
@@ -21,6 +22,8 @@ CHUNK_WORK = 2**29  # multiply-adds in a chunk: some tens of milliseconds
 
 class Trainer:
     """A run is `n_steps` steps of one chunk each. A step is a function of its number and the seed."""
+
+    collect: Callable[[], None] | None = None  # brings `weights` up to date, where they train elsewhere
 
     def __init__(
         self, corpus: Corpus, weights: Weights, workers: int, frequencies: Doubles, item_of: Rows
@@ -48,16 +51,36 @@ class Trainer:
         kernel = getattr(builds.load("eges_c._train"), type(self.weights.objective).__name__)
         return [kernel(self.weights, self.config) for _ in range(min(self.workers, self.n_chunks))]
 
-    def run(self, steps: Iterable[int]) -> tuple[float, float]:
+    def current_weights(self) -> Weights:
+        if self.collect:
+            self.collect()
+        return self.weights
+
+    def using(self, weights: Weights, config: KernelConfig, workers: int) -> "Trainer":
+        """Return a trainer that takes the same steps on other weights."""
+        other = copy.copy(self)
+        vars(other).pop("_kernels", None)
+        other.weights, other.config, other.workers, other.collect = weights, config, workers, None
+        return other
+
+    def chunk(self, step: int) -> Chunk:
+        epoch, place = divmod(step, self.n_chunks)
+        order, _ = _shuffled_epoch(self.settings.seed, epoch, self.n_chunks)
+        return self.corpus.chunk(int(order[place]), self.chunk_size, len(self.config.by_distance) - 1, epoch)
+
+    def run(
+        self, steps: Iterable[int], chunk_of: Callable[[int], Chunk] | None = None
+    ) -> tuple[float, float]:
         """Take these steps, and return their summed loss and the summed weight of their pairs."""
-        kernels, results = self._kernels, []
-        run_jobs(lambda worker, step: results.append(self._step(kernels[worker], step)), steps, len(kernels))
+        kernels, results, chunk = self._kernels, [], chunk_of or self.chunk
+        run_jobs(
+            lambda at, step: results.append(self._step(kernels[at], step, chunk(step))), steps, len(kernels)
+        )
         return math.fsum(loss for loss, _ in results), math.fsum(mass for _, mass in results)
 
-    def _step(self, kernel: Any, step: int) -> tuple[float, float]:
+    def _step(self, kernel: Any, step: int, chunk: Chunk) -> tuple[float, float]:
         config, (epoch, place) = self.config, divmod(step, self.n_chunks)
-        order, seeds = _shuffled_epoch(self.settings.seed, epoch, self.n_chunks)
-        chunk = self.corpus.chunk(int(order[place]), self.chunk_size, len(config.by_distance) - 1, epoch)
+        _, seeds = _shuffled_epoch(self.settings.seed, epoch, self.n_chunks)
         # Negatives follow one long sequence, of which each step takes its own stretch.
         draws = round_up(self.chunk_size, config.shape.centres) // config.shape.centres * config.shape.pool
         first_draw = (_first_draw(self.settings.seed) + step * draws) % 2**64

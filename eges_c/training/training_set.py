@@ -60,16 +60,15 @@ class TrainingSet:
             if surviving * self.settings.n_epochs(corpus.n_tokens, len(self.side)) < LEAST_SAMPLED:
                 self.settings = replace(self.settings, sample=0)
 
-    def start(self, workers: int, n_copies: int = 0) -> Trainer:
+    def start(self, workers: int, n_copies: int = 0, on_disk: bool = False) -> Trainer:
         """`n_copies` is how many copies of the weights the caller may hold beside them."""
-        weights, settings = Weights(self.side, self.settings), self.settings
-        require_memory(
-            {
-                "the weights": (1 + n_copies) * weights.n_bytes,
-                "the served vectors": 4 * len(self.catalogue) * settings.vector_size,
-                "indexes": 60 * len(self.catalogue) + 8 * len(self.catalogue.side.codes),
-            }
-        )
+        weights, settings = Weights(self.side, self.settings, on_disk), self.settings
+        tables = {
+            "the weights": (1 + n_copies) * weights.n_bytes,
+            "the served vectors": 4 * len(self.catalogue) * settings.vector_size,
+        }
+        indexes = {"indexes": 60 * len(self.catalogue) + 8 * len(self.catalogue.side.codes)}
+        require_memory(indexes if on_disk else tables | indexes)
         weights.randomise(workers)
         if self.older is not None:
             weights.inherit(self.older)
