@@ -264,7 +264,9 @@ RAY = Family(
     {
         "num_workers": whole("Spread the work over this many Ray workers.", flag="--ray-workers"),
         "address": text(
-            "ADDRESS", "HOST:PORT or local. Otherwise the running cluster, or local.", flag="--ray-address"
+            "ADDRESS",
+            "ray://HOST:PORT, HOST:PORT (only from a node of the cluster), auto or local.",
+            flag="--ray-address",
         ),
         "threads_per_worker": whole("The threads of each Ray worker.", flag="--ray-threads-per-worker"),
         "merges": whole("About how often the workers merge in the whole run.", flag="--ray-merges"),
