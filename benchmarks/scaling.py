@@ -1,27 +1,35 @@
 """Training on several workers. Arguments:
 
-quality OBJECTIVE SEEDS FOLDER ...    hit rates of 2, 4 and 8 simulated workers beside one machine's
-rules OBJECTIVE FOLDER                the same for 8 workers under other merge rules and intervals
-speed [ITEMS TOKENS EPOCHS]           two one-thread Ray workers beside one thread, and the cost of a merge
+quality OBJECTIVE SEEDS FOLDER ...       hit rates of 2, 4 and 8 simulated workers beside one machine's
+speed [ITEMS EVENTS EPOCHS OBJECTIVE]    two one-thread Ray workers beside one thread, and what a round costs
+memory [ITEMS EVENTS RANKING]            the peak memory of four Ray workers and the driver. Needs Linux
 
 A folder holds events.parquet and items.parquet.
 """
 
+import os
+import re
+import shutil
+import tempfile
+import threading
 import time
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 from unittest.mock import patch
 
 import numpy as np
+import pyarrow as pa
 
-from benchmarks.harness import compare, peak_megabytes, planted_sessions, seconds
-from eges_c import EGES, DivergenceError, distributed, read_events, read_items
+from benchmarks.harness import compare, planted_sessions, seconds
+from eges_c import EGES, distributed, read_events, read_items
 from eges_c.data.sentences import as_corpus
-from eges_c.distributed.replica import Changes, Replica
+from eges_c.distributed.rounds import Rounds
+from eges_c.distributed.worker import Worker
 from tests.simulation import simulated
 
 CASES = 5000
+LOCAL = {"address": "local", "threads_per_worker": 1}
 
 
 def scorer(folder: str, objective: str):
@@ -51,109 +59,120 @@ def quality(objective: str, seeds: str, *folders: str) -> None:
         print(f"{Path(folder).name:16} {alone:.4f}", *(f"{rate / alone:8.1%}" for rate in shared), flush=True)
 
 
-def plain_rule(power: float) -> type[Replica]:
-    """Divide each row's sum by this power of the number of workers that changed it."""
-
-    def damp(sums, squares, counts, accumulators, width) -> None:
-        gains = sums[:, width:][:, :1].copy()
-        sums /= counts[:, None].astype(np.float32) ** power
-        if accumulators is not None:
-            sums[:, width] = gains[:, 0]
-
-    class Plain(Replica):
-        def __init__(self, *arguments) -> None:
-            super().__init__(*arguments)
-            self.loops = SimpleNamespace(**vars(self.loops) | {"damp": damp})
-
-    return Plain
+def shop(n_items: int, n_events: int):
+    """Return sessions of ten, with every item once and the other events by Zipf's law, and three fields."""
+    once = np.arange(n_items).reshape(-1, 10, 40).swapaxes(1, 2).reshape(-1, 10)
+    sessions = np.concatenate([once, planted_sessions(n_items, n_events - n_items, 10)])
+    ids = np.arange(n_items, dtype=np.int32)
+    side = read_items(pa.table({"item": ids} | {f"of_{size}": ids % size for size in (40, 1000, 20_000)}))
+    return as_corpus(np.random.default_rng(0).permutation(sessions)), side
 
 
-def rules(objective: str, folder: str) -> None:
-    hit_rate = scorer(folder, objective)
-    alone = hit_rate(None)
-    print(f"one machine {alone:.4f}")
-    for name, backend in {
-        "sum": simulated(8, replica=plain_rule(0)),
-        "mean": simulated(8, replica=plain_rule(1)),
-        "ours": simulated(8),
-        "ours, one merge an epoch": simulated(8, merges=1),
-    }.items():
-        try:
-            print(f"{name:26} {hit_rate(backend) / alone:.1%}", flush=True)
-        except DivergenceError:
-            print(f"{name:26} diverged")
+class Metered(Worker):
+    """Keeps count of its rows, and of the seconds in each call."""
 
+    def own(self, *arguments) -> None:
+        super().own(*arguments)
+        self.totals = defaultdict(float)
+        for name in "request", "lend", "train", "merge":
+            setattr(self, name, self.timed(f"{name}, s", getattr(self, name)))
 
-class Metered(Replica):
-    """Keeps count of what the merges cost the worker."""
-
-    def restart(self, merges: int) -> None:
-        super().restart(merges)
-        self.totals, run = defaultdict(float), self.trainer.run
-
-        def timed(steps):
+    def timed(self, name, call):
+        def timed_call(*arguments):
             start = time.perf_counter()
-            result = run(steps)
-            self.trained = time.perf_counter()
-            self.totals["training, s"] += self.trained - start
+            result = call(*arguments)
+            self.totals[name] += time.perf_counter() - start
             return result
 
-        self.trainer.run = timed
+        return timed_call
 
-    def train(self, *arguments):
-        result, *parts = super().train(*arguments)
-        self.totals["own changes, MB"] += megabytes([part or self.own_part for part in parts])
-        self.totals["finding them, s"] += time.perf_counter() - self.trained
-        return result, *parts
-
-    def merge(self, *parts):
-        start = time.perf_counter()
-        merged = super().merge(*parts)
-        self.totals["merging, s"] += time.perf_counter() - start
-        return merged
-
-    def apply(self, *merged):
-        self.totals["applying, s"] += seconds(lambda: Replica.apply(self, *merged))
-        self.totals["merged changes, MB"] += megabytes(merged)
-        self.totals["whole merge with waiting, s"] += time.perf_counter() - self.trained
+    def train(self, *parcels):
+        if self.set:
+            self.totals["rounds"] += 1
+            self.totals["rows"] += len(self.set.rows)
+            self.set.trainer.run = self.timed("of which in the kernel, s", self.set.trainer.run)
+        self.totals["received, MB"] += sum(parcel.nbytes for parcel in parcels if parcel is not None) / 1e6
+        return super().train(*parcels)
 
     def report(self) -> dict[str, float]:
-        means = {name: total / self.merges for name, total in self.totals.items()}
-        return means | {
-            "merges": self.merges,
-            "table, MB": self.base.nbytes / 1e6,
-            "peak, MB": peak_megabytes(),
-        }
+        return self.totals
 
 
-def megabytes(parts: list[Changes]) -> float:
-    return sum(array.nbytes for part in parts for array in part) / 1e6
+class Reported(Rounds):
+    def __call__(self, steps):
+        self.start = getattr(self, "start", None) or time.perf_counter()
+        return super().__call__(steps)
+
+    def _deal(self) -> None:
+        self.dealing = seconds(super()._deal)
+
+    def collect(self) -> None:
+        rounds = time.perf_counter() - self.start - self.dealing
+        [figures] = self.pool.get([self.pool.call(0, "report")])
+        figures |= {"all rounds, s": rounds, "table, MB": self.weights.n_bytes / 1e6}
+        figures |= {"table to the workers, s": self.dealing, "and back, s": seconds(super().collect)}
+        print(*(f"{name:32} {figure:12,.2f}" for name, figure in figures.items()), sep="\n")
 
 
-def speed(items: str = "200000", tokens: str = "3000000", epochs: str = "20") -> None:
-    corpus = as_corpus(planted_sessions(int(items), int(tokens), 10))
-    side = {item: (item % 40, item % 1000, item % 20_000) for item in range(int(items))}
-    pools = []
-
-    class Report:
-        def on_train_begin(self, model) -> None:
-            print(f"{'start of Ray and the workers, s':32} {time.perf_counter() - start:.2f}")
-
-        def on_train_end(self, model) -> None:
-            [figures] = pools[0].get([pools[0].call(0, "report")])
-            print(*(f"{name:32} {figure:.4g}" for name, figure in figures.items()), sep="\n")
-
-    def rounds(trainer, pool, merges, make=distributed.Rounds):
-        pools.append(pool)
-        return make(trainer, pool, merges)
-
-    shared, alone = (EGES(corpus, side, epochs=int(epochs), workers=1, callbacks=c) for c in ([Report()], []))
-    with patch.multiple(distributed, Replica=Metered, Rounds=rounds):
-        start = time.perf_counter()
-        ours = seconds(lambda: distributed.train(shared, 2, address="local", threads_per_worker=1))
+def speed(
+    items: str = "200000", events: str = "3000000", epochs: str = "15", objective: str = "cosine"
+) -> None:
+    inputs = shop(int(items), int(events))
+    options = {"epochs": int(epochs), "objective": objective, "ranking": "vectors", "workers": 1}
+    shared, alone = EGES(*inputs, **options), EGES(*inputs, **options)
+    with patch.multiple(distributed, Worker=Metered, Rounds=Reported):
+        ours = seconds(lambda: distributed.train(shared, 2, **LOCAL))
     compare("two Ray workers, with Ray's start and stop", ours, seconds(alone.train), "one thread")
     print(f"last loss {shared.losses[-1]:.4f}   one thread {alone.losses[-1]:.4f}")
 
 
+def private_bytes(pid: int) -> dict[int, int]:
+    """Return the anonymous resident memory of a process and of all its descendants."""
+    found = {}
+    with suppress(OSError, TypeError):  # it has just ended
+        found[pid] = 1024 * int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in children.read_text().split():
+                # Until it starts its own program, a child shows its parent's memory.
+                if Path(f"/proc/{child}/cmdline").read_bytes() != Path(f"/proc/{pid}/cmdline").read_bytes():
+                    found |= private_bytes(int(child))
+    return found
+
+
+def watched(name: str, call) -> None:
+    """Print the peaks of a call, from a reading every 50 ms. The object store lies in /dev/shm."""
+    readings, done, others = [], threading.Event(), shutil.disk_usage("/dev/shm").used
+
+    def watch() -> None:
+        while not readings or not done.wait(0.05):
+            private, store = private_bytes(os.getpid()), shutil.disk_usage("/dev/shm").used - others
+            total, driver = sum(private.values()) + store, private.pop(os.getpid())
+            readings.append((driver, max(private.values(), default=0), store, total))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        took = seconds(call)
+    finally:
+        done.set()
+        watcher.join()
+    peaks = zip(("driver", "largest other", "object store", "all at once"), np.max(readings, 0), strict=True)
+    print(f"{name:8} {took:6.1f} s", *(f"  {who} {peak / 1e9:.2f} GB" for who, peak in peaks), flush=True)
+
+
+def memory(items: str = "7000000", events: str = "10000000", ranking: str = "vectors") -> None:
+    model = EGES(*shop(int(items), int(events)), epochs=1, ranking=ranking, workers=2)
+    with tempfile.TemporaryDirectory() as folder:
+        saving = {"checkpoint": f"{folder}/checkpoint", "checkpoint_every": 20}
+        some = {"items": range(500), "method": "exact", "num_workers": 4}
+        # With merges=1, rounds are as long as memory allows.
+        watched("train", lambda: distributed.train(model, 4, merges=1, **saving, **LOCAL))
+        watched("save", lambda: model.save(f"{folder}/model.eges"))
+        watched(
+            "export", lambda: distributed.export_neighbors(model, f"{folder}/lists.parquet", **some, **LOCAL)
+        )
+    print(f"table {model._snapshot.weights.n_bytes / 1e9:.2f} GB")
+
+
 def main(what: str, *arguments: str) -> None:
-    {"quality": quality, "rules": rules, "speed": speed}[what](*arguments)
+    {"quality": quality, "speed": speed, "memory": memory}[what](*arguments)

@@ -1,28 +1,30 @@
 """A worker pool in one process, to measure what merging does to quality without a cluster."""
 
-from contextlib import nullcontext
+from copy import deepcopy
 from typing import Any
 
+from eges_c.distributed.pace import Pace
 from eges_c.distributed.pool import WorkerLost
-from eges_c.distributed.replica import Replica
 from eges_c.distributed.rounds import Rounds
+from eges_c.distributed.worker import Worker
+from eges_c.distributed.working_set import Planner
 from eges_c.training.epochs import TrainingBackend
 
 
 class Simulation:
-    """A `WorkerPool` whose calls run at once, so that a handle is the value itself."""
+    """A `WorkerPool` whose calls run at once, so that a handle is a copy of the value itself."""
 
     def __init__(self, held: list[Any]) -> None:
-        self.held, self.failures = held, 0
+        self.held, self.failures, self.threads = held, 0, 1
 
     def __len__(self) -> int:
         return len(self.held)
 
-    def call(self, worker: int, method: str, *arguments: Any, returns: int = 1) -> Any:
-        return getattr(self.held[worker], method)(*arguments)
+    def call(self, worker: int, method: str, *arguments: Any) -> Any:
+        return deepcopy(getattr(self.held[worker], method)(*arguments))
 
-    def put(self, value: Any) -> Any:
-        return value
+    def call_for_many(self, worker: int, method: str, *arguments: Any, returns: int) -> list[Any]:
+        return list(self.call(worker, method, *arguments))
 
     def get(self, handles: list[Any]) -> list[Any]:
         return handles
@@ -31,10 +33,11 @@ class Simulation:
         raise loss
 
 
-def simulated(
-    num_workers: int, merges: int | None = None, replica: type[Replica] = Replica
-) -> TrainingBackend:
+def simulated(num_workers: int, merges: int | None = None, worker: type[Worker] = Worker) -> TrainingBackend:
     """Return a backend for `EGES.train` that gives the same bits as so many one-thread Ray workers."""
-    return lambda trainer: nullcontext(
-        Rounds(trainer, Simulation([replica(trainer, 1) for _ in range(num_workers)]), merges)
-    )
+
+    def backend(trainer):
+        planner = Planner(trainer, Pace.of(trainer, num_workers, merges))
+        return Rounds(trainer, planner, Simulation([worker(planner, 1) for _ in range(num_workers)]))
+
+    return backend

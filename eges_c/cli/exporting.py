@@ -152,7 +152,7 @@ def export(
         _refuse("is for neighbours, not for --vectors", *unused)
     check_output(output, [model_file, users, search.get("items"), rules.get("candidates")], exports=True)
     options.check_ray(ray)
-    model = load_model(model_file, mmap, machine)
+    model = load_model(model_file, mmap or bool(ray), machine)  # it may be larger than this machine's memory
     if vectors:
         model.export_vectors(output, by=vectors, **guards)
         result(f"{output}: {len(model.wv):,} vectors", {"output": output, "items": len(model.wv)}, as_json)

@@ -9,9 +9,11 @@ from eges_c import defaults
 from eges_c._util.atomic import PathLike
 from eges_c._util.checks import whole_number
 from eges_c.distributed.actors import ClusterOptions
+from eges_c.distributed.pace import Pace
 from eges_c.distributed.pool import ClusterError, ordered_map
-from eges_c.distributed.replica import Replica, portable
 from eges_c.distributed.rounds import Rounds
+from eges_c.distributed.worker import Worker
+from eges_c.distributed.working_set import Planner
 from eges_c.export.neighbors import Block, ExportReport, Searcher
 from eges_c.model import EGES
 from eges_c.training.epochs import Runner
@@ -42,8 +44,9 @@ def train(
 
     @contextmanager
     def backend(trainer: Trainer) -> Iterator[Runner]:
-        with cluster.pool(Replica, portable(trainer), model.workers) as pool:
-            yield Rounds(trainer, pool, merges)
+        planner = Planner(trainer, Pace.of(trainer, num_workers, merges))
+        with cluster.pool(Worker, planner, model.workers) as pool, Rounds(trainer, planner, pool) as run:
+            yield run
 
     return _checked(model).train(checkpoint=checkpoint, checkpoint_every=checkpoint_every, backend=backend)
 

@@ -9,6 +9,7 @@ from typing import Any
 from eges_c._util.checks import real_number, whole_number
 from eges_c._util.extras import require
 from eges_c.distributed.cluster import connected
+from eges_c.distributed.packing import Packed
 from eges_c.distributed.pool import ClusterError, WorkerLost
 
 MAX_FAILURES = 3
@@ -50,11 +51,18 @@ class ClusterOptions:
 class Host:
     """The actor. It starts empty, so that the wait for room does not include sending the data."""
 
-    def hold(self, setup: Setup, shared: Any, threads: int) -> None:
-        self.held = setup(shared, threads)
+    def answer(self) -> None:
+        pass
+
+    def hold(self, setup: Setup, shared: Packed, threads: int) -> None:
+        self.held = setup(shared.unpacked(), threads)
 
     def call(self, method: str, *arguments: Any) -> Any:
         return getattr(self.held, method)(*arguments)
+
+    def call_for_one(self, method: str, *arguments: Any) -> Any:
+        """Ray takes a tuple apart only if it has several parts."""
+        return self.call(method, *arguments)[0]
 
 
 class RayPool:
@@ -64,18 +72,20 @@ class RayPool:
         self.ray, self.cluster, self.setup = require("ray", "ray"), cluster, setup
         self.threads = int(cluster.threads_per_worker or _even_share(self._cpus(), cluster.num_workers))
         # An object lives as long as its owner, so the driver puts it: replacements need it too.
-        self.shared = self.put(shared)
+        self.shared = self.ray.put(Packed.of(shared))
         self.actors: list[Any] = []
         self.failures = 0
 
     def __len__(self) -> int:
         return len(self.actors)
 
-    def call(self, worker: int, method: str, *arguments: Any, returns: int = 1) -> Any:
-        return self.actors[worker].call.options(num_returns=returns).remote(method, *arguments)
+    def call(self, worker: int, method: str, *arguments: Any) -> Any:
+        return self.actors[worker].call.remote(method, *arguments)
 
-    def put(self, value: Any) -> Any:
-        return self.ray.put(value)
+    def call_for_many(self, worker: int, method: str, *arguments: Any, returns: int) -> list[Any]:
+        if returns == 1:
+            return [self.actors[worker].call_for_one.remote(method, *arguments)]
+        return list(self.actors[worker].call.options(num_returns=returns).remote(method, *arguments))
 
     def get(self, handles: list[Any]) -> list[Any]:
         errors = self.ray.exceptions
@@ -128,7 +138,7 @@ class RayPool:
         host = self.ray.remote(num_cpus=self.threads, scheduling_strategy="SPREAD")(Host)
         new = [host.remote() for _ in range(count)]
         self.actors += new
-        starting = {actor.__ray_ready__.remote(): actor for actor in new}
+        starting = {actor.answer.remote(): actor for actor in new}
         _, late = self.ray.wait(list(starting), num_returns=count, timeout=self.cluster.timeout)
         self.stop([starting.pop(handle) for handle in late])
         self.get([actor.hold.remote(self.setup, self.shared, self.threads) for actor in starting.values()])
@@ -136,7 +146,7 @@ class RayPool:
 
     def _answers(self, actor: Any) -> bool:
         try:
-            self.get([actor.__ray_ready__.remote()])
+            self.get([actor.answer.remote()])
         except WorkerLost:
             return False
         return True

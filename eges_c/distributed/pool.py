@@ -20,12 +20,13 @@ class WorkerPool(Sized, Protocol):
     """Workers that each hold one object, and take calls to it in order."""
 
     failures: int  # lost workers in a row; the caller resets it whenever its work advances
+    threads: int  # of each worker
 
-    def call(self, worker: int, method: str, *arguments: Any, returns: int = 1) -> Any:
-        """Start a call, and return a handle, or a list of `returns` handles. Handles may be arguments."""
+    def call(self, worker: int, method: str, *arguments: Any) -> Any:
+        """Start a call, and return a handle to its result. Handles may be arguments."""
 
-    def put(self, value: Any) -> Any:
-        """Return a handle to a value that several workers need."""
+    def call_for_many(self, worker: int, method: str, *arguments: Any, returns: int) -> list[Any]:
+        """Start a call that returns a tuple of this length, and return a handle to each part."""
 
     def get(self, handles: list[Any]) -> list[Any]:
         """Wait for the values, or raise `WorkerLost`."""

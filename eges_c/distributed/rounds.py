@@ -1,97 +1,134 @@
-"""Lead workers through rounds of training and merging. Only step numbers and losses pass through here."""
+"""Lead workers through rounds of training and merging. Only steps and losses pass through here."""
 
 import math
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import islice
+from typing import Any, Self, TypeVar
+
+import numpy as np
 
 from eges_c._util.arrays import spans
 from eges_c.distributed.pool import WorkerLost, WorkerPool
+from eges_c.distributed.working_set import Planner
 from eges_c.training.trainer import Trainer
 
-# The most of the others' work that a worker may miss between two merges:
-MISSED_SHARE = 1 / 32  # of the whole run
-MISSED_VISITS = 16  # to the average item
-BLOCK_BYTES = 1 << 24  # of a table that is being copied
+BLOCK_BYTES = 1 << 24  # of a shard that is being copied
+# The driver renews its copy of the table this often, unless that would take over this share of the time.
+COPY_SECONDS, COPY_SHARE = 600, 1 / 20
+# A longer round moves fewer rows for each event. The working sets may always take this share of the table,
+# or so many bytes together, or so many each.
+TABLE_SHARE, BYTES_TOGETHER, BYTES_EACH = 1 / 8, 1 << 29, 1 << 27
 
-
-def steps_per_round(trainer: Trainer, n_workers: int, merges: int | None) -> int:
-    """Cut an epoch into rounds of about one length, in which the workers take equally many steps."""
-    visits = trainer.epochs * trainer.corpus.n_tokens / len(trainer.weights.items)
-    needed = (1 - 1 / n_workers) * max(1 / MISSED_SHARE, visits / MISSED_VISITS)
-    rounds = max(1, math.ceil((merges or needed) / trainer.epochs))
-    return n_workers * math.ceil(trainer.n_chunks / (rounds * n_workers))
+Result = TypeVar("Result")
 
 
 class Rounds:
-    """A `Runner` whose pool holds replicas of the trainer."""
+    """A `Runner` whose pool holds a `Worker` for each shard.
 
-    def __init__(self, trainer: Trainer, pool: WorkerPool, merges: int | None = None) -> None:
-        self.table, self.pool = trainer.weights.table, pool
-        self.length = steps_per_round(trainer, len(pool), merges)
-        self.blocks = list(spans(len(self.table), max(1, BLOCK_BYTES // self.table[0].nbytes)))
-        self.collected = 0  # the merges that `table` has seen
-        self.aligned = False  # whether every worker is known to stand at the same merge
+    A worker that dies takes its shard with it. All then go back to the driver's copy of the table, and
+    repeat the rounds since, which are functions of their steps.
+    """
+
+    def __init__(self, trainer: Trainer, planner: Planner, pool: WorkerPool) -> None:
+        self.trainer, self.weights, self.planner, self.pool = trainer, trainer.weights, planner, pool
+        self.length = self._length()
+        self.uncopied: list[list[int]] = []  # the rounds that the driver's table has not seen
+        self.dealt = False  # whether the shards hold that table, with those rounds
+        self.copy_due = time.monotonic() + COPY_SECONDS
+
+    def __enter__(self) -> Self:
+        self.trainer.collect = self.collect
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.trainer.collect = None
 
     def __call__(self, steps: Iterable[int]) -> tuple[float, float]:
-        pending = iter(steps)
-        rounds: list[list[int]] = []
-        results: list[list[tuple[float, float]]] = []
+        parts, results = self.planner.pace.parts, []
+        pending = (parts * step + part for step in steps for part in range(parts))
+        while batch := list(islice(pending, self.length)):
+            results += self._despite_deaths(partial(self._train, batch))
+            self.uncopied.append(batch)
+            if time.monotonic() >= self.copy_due:
+                self.collect()
+        return math.fsum(loss for loss, _ in results), math.fsum(mass for _, mass in results)
 
-        def new_rounds() -> Iterator[list[int]]:
-            while batch := list(islice(pending, self.length)):
-                rounds.append(batch)
-                self.pool.failures = 0
-                yield batch
+    def collect(self) -> None:
+        """Bring the driver's table up to date."""
+        if self.uncopied:
+            start = time.monotonic()
+            self._despite_deaths(self._copy_shards)
+            self.uncopied, now = [], time.monotonic()
+            self.copy_due = now + max(COPY_SECONDS, (now - start) / COPY_SHARE)
 
+    def _despite_deaths(self, work: Callable[[], Result]) -> Result:
         while True:
             try:
-                if not self.aligned:
-                    del results[self._align() - self.collected :]
-                for batch in chain(rounds[len(results) :], new_rounds()):
-                    self._round(batch, results)
-                self._collect()
-                break
+                if not self.dealt:
+                    self._deal()
+                    for batch in self.uncopied:
+                        self._train(batch)
+                    self.dealt = True
+                result = work()
             except WorkerLost as lost:
-                self.aligned = False
                 self.pool.recover(lost)
-        self.collected += len(rounds)
-        loss, mass = map(math.fsum, zip((0, 0), *chain.from_iterable(results), strict=True))
-        return loss, mass
-
-    def _round(self, steps: list[int], results: list[list[tuple[float, float]]]) -> None:
-        pool, n = self.pool, len(self.pool)
-        trained = [pool.call(at, "train", steps[at::n], at, n, returns=1 + n) for at in range(n)]
-        losses, *parts = zip(*trained, strict=True)
-        # Recorded first: once any worker has applied the merge, a recovery will not repeat this round.
-        results.append(pool.get(list(losses)))
-        merged = [pool.call(worker, "merge", *parts[worker]) for worker in range(n)]
-        del trained, parts  # the object store frees them once they are merged
-        pool.get([pool.call(worker, "apply", *merged) for worker in range(n)])
-
-    def _align(self) -> int:
-        """Bring all workers to the newest merge that one of them, or else the driver, has. Return it."""
-        pool, workers = self.pool, range(len(self.pool))
-        reached: list[int] = pool.get([pool.call(worker, "last_merge") for worker in workers])
-        newest = max(self.collected, *reached)
-        behind = [worker for worker in workers if reached[worker] < newest]
-        for block in self.blocks if behind else ():
-            if newest in reached:
-                rows = pool.call(reached.index(newest), "read", block)
+                # Copied at once, so that a second death does not repeat the same rounds again.
+                self.length, self.dealt, self.copy_due = self._length(), False, 0
             else:
-                rows = pool.put(self.table[block])
-            pool.get([pool.call(worker, "write", block, rows) for worker in behind])
-        pool.get([pool.call(worker, "restart", newest) for worker in workers])
-        self.aligned = True
-        return newest
+                self.pool.failures = 0
+                return result
 
-    def _collect(self) -> None:
-        """Copy the last merge to the driver's table, a block from each worker at a time.
+    def _length(self) -> int:
+        """Return the steps of a round: the pace's, or as many as a trial shows the workers have room for."""
+        n, threads, wanted = len(self.pool), self.pool.threads, self.planner.pace.steps
+        room = max(TABLE_SHARE * self.weights.n_bytes / n, BYTES_TOGETHER / n, BYTES_EACH)
+        steps = wanted if self.weights.n_bytes <= room else min(threads, wanted)
+        while steps < wanted:
+            more = min(steps + threads * math.ceil(steps / threads / 4), wanted)
+            if self.planner.working_set(list(range(more)), 1).trainer.weights.n_bytes > room:
+                break
+            steps = more
+        return n * steps
 
-        Should every worker die half-way, the rounds are repeated with some blocks trained already.
-        """
-        pool = self.pool
-        for first in range(0, len(self.blocks), len(pool)):
-            blocks = self.blocks[first : first + len(pool)]
-            copies = pool.get([pool.call(worker, "read", block) for worker, block in enumerate(blocks)])
-            for block, rows in zip(blocks, copies, strict=True):
-                self.table[block] = rows
+    def _train(self, steps: list[int]) -> list[tuple[float, float]]:
+        """Take one round, or several if there are fewer workers than it was cut for."""
+        return [result for span in spans(len(steps), self.length) for result in self._round(steps[span])]
+
+    def _round(self, steps: list[int]) -> list[tuple[float, float]]:
+        pool, n = self.pool, len(self.pool)
+
+        def exchange(method: str, given: list[Any], returns: int) -> list[Any]:
+            """Call each worker with its arguments, and regroup what they return by whom it is for."""
+            handles = [pool.call_for_many(at, method, *given[at], returns=returns) for at in range(n)]
+            return list(zip(*handles, strict=True))
+
+        mail = exchange("request", [[share.tolist()] for share in np.array_split(steps, n)], n)
+        mail = exchange("lend", mail, n)
+        results, *mail = exchange("train", mail, 1 + n)
+        merged = [pool.call(at, "merge", *mail[at]) for at in range(n)]
+        del mail  # the object store frees the rows once they are merged
+        return pool.get([*results, *merged])[:n]
+
+    def _blocks(self) -> Iterator[slice]:
+        """Cut the table so that each block starts with a row of the first shard."""
+        n_rows, stride = self.weights.shape
+        return spans(n_rows, len(self.pool) * max(1, BLOCK_BYTES // (4 * stride)))
+
+    def _deal(self) -> None:
+        pool, n, table = self.pool, len(self.pool), self.weights.table
+        pool.get([pool.call(at, "own", at, n) for at in range(n)])
+        for block in self._blocks():
+            parts = (np.ascontiguousarray(table[block][at::n]) for at in range(n))
+            pool.get([pool.call(at, "write", block.start // n, part) for at, part in enumerate(parts)])
+
+    def _copy_shards(self) -> None:
+        """Fill a new table, because the old one must stay whole in case a worker dies half-way."""
+        pool, n, table = self.pool, len(self.pool), self.weights.zeros(*self.weights.shape)
+        for block in self._blocks():
+            count = -(-len(table[block]) // n)
+            parts = pool.get([pool.call(at, "read", block.start // n, count) for at in range(n)])
+            for at, part in enumerate(parts):
+                table[block][at::n] = part
+        self.weights.table = table

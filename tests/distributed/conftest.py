@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -25,6 +27,18 @@ def untrained(sessions):
         return EGES(sentences, side, **defaults | options)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def trainer_of():
+    """Gives the trainer that a backend would get, with its starting weights."""
+
+    def capture(model):
+        seen = []
+        model.train(backend=lambda trainer: seen.append(trainer) or nullcontext(lambda s: (len([*s]), 1)))
+        return seen[0].using(seen[0].weights.copy(), seen[0].config, 1)
+
+    return capture
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,15 @@
 """Real Ray. Every cluster here is started by these tests, on 127.0.0.1."""
 
 import os
+import re
 import secrets
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
+import tomllib
+from functools import cache, partialmethod
 
 import numpy as np
 import pytest
@@ -15,12 +18,15 @@ from simulation import simulated
 
 from eges_c import EGES, DivergenceError, ItemGraph, distributed, read_events
 from eges_c.distributed import ClusterError, actors
-from eges_c.distributed.cluster import loopback_only
+from eges_c.distributed.cluster import connected
+from eges_c.distributed.ray_internals import CHECKED, UV_SWITCH, joining, loopback_only
 
 ray = pytest.importorskip("ray")
 cluster_utils = pytest.importorskip("ray.cluster_utils")
+psutil = pytest.importorskip("psutil")  # which Ray brings
 
 ONE_THREAD = {"threads_per_worker": 1, "timeout": 120}
+MERGES = 6  # each takes many calls
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -34,7 +40,19 @@ def private_ray():
         patch.setenv("RAY_TMPDIR", folder)
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
         patch.delenv("RAY_ADDRESS", raising=False)
+        patch.delenv(UV_SWITCH, raising=False)
+        patch.setattr("ray._private.services._cached_find_gcs_addresses", cache(frozenset))
         yield
+
+
+@pytest.fixture
+def under_uv(monkeypatch):
+    hook = "ray._private.runtime_env.uv_runtime_env_hook._get_uv_run_cmdline"
+    monkeypatch.setattr(hook, lambda: ["uv", "run", "nightly.py"])
+
+
+def started_here():
+    return psutil.Process().children(recursive=True)
 
 
 def pid_of(pool, worker):
@@ -50,16 +68,17 @@ def before_call(monkeypatch):
     """Arranges for `act(pool)` to run once, just before the nth call of a method."""
 
     def arrange(method, nth, act):
-        call, seen = actors.RayPool.call, []
+        seen = []
 
-        def watched(pool, worker, name, *arguments, **options):
+        def watched(pool, call, worker, name, *arguments, **options):
             if name == method:
                 seen.append(pool)
                 if len(seen) == nth:
                     act(pool)
             return call(pool, worker, name, *arguments, **options)
 
-        monkeypatch.setattr(actors.RayPool, "call", watched)
+        for name in "call", "call_for_many":
+            monkeypatch.setattr(actors.RayPool, name, partialmethod(watched, getattr(actors.RayPool, name)))
         return seen
 
     return arrange
@@ -109,31 +128,62 @@ def test_a_closed_port_is_an_error(untrained, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_local_cluster_keeps_to_this_machine_and_stops(untrained, assert_same, before_call):
+def test_a_local_cluster_keeps_to_this_machine_and_stops(untrained, assert_same, before_call, under_uv):
     def inspect(pool):
         assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
         assert "dashboard" not in ray._private.worker._global_node.all_processes
+        assert "working_dir" not in ray.get_runtime_context().runtime_env
+        links = [
+            link for process in [psutil.Process(), *started_here()] for link in process.net_connections()
+        ]
+        hosts = {end.ip.removeprefix("::ffff:") for link in links for end in (link.laddr, link.raddr) if end}
+        assert hosts == {"127.0.0.1"}
         assert pool.threads == 1
 
     seen, environment = before_call("train", 1, inspect), dict(os.environ)
-    assert_same(distributed.train(untrained(), 2, timeout=120), untrained().train(backend=simulated(2)))
+    model = distributed.train(untrained(), 2, merges=MERGES, timeout=120)
+    assert_same(model, untrained().train(backend=simulated(2, MERGES)))
     assert seen
     assert not ray.is_initialized()
-    assert os.environ.get("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER") == environment.get(
-        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"
-    )
+    for name in "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", UV_SWITCH:
+        assert os.environ.get(name) == environment.get(name)
 
 
-def test_whole_events_and_the_ranker_reach_the_workers(untrained, assert_same, tmp_path):
-    log = read_events(orders(80), weight="quantity")
-    model = distributed.train(untrained(log), 2, **ONE_THREAD)
-    expected = untrained(log).train(backend=simulated(2))
-    assert_same(model, expected)
-    assert model._snapshot.ranker.networks and model.recommend_users(log) == expected.recommend_users(log)
-    distributed.export_neighbors(model, tmp_path / "shared.csv", num_workers=2, same="shelf", **ONE_THREAD)
-    model.export_neighbors(tmp_path / "alone.csv", same="shelf")
-    assert (tmp_path / "shared.csv").read_text() == (tmp_path / "alone.csv").read_text()
+def test_joining_under_uv_uploads_only_on_request(under_uv, monkeypatch):
+    def uploads():
+        with joining(1):
+            return "working_dir" in (ray._private.worker._maybe_modify_runtime_env(None, False) or {})
 
+    assert not uploads()
+    monkeypatch.setenv(UV_SWITCH, "1")
+    assert uploads()
+
+
+def test_no_cluster_starts_that_might_call_outside(untrained, monkeypatch):
+    monkeypatch.setattr(ray, "init", lambda *_, **__: pytest.fail("Ray was started"))
+    with monkeypatch.context() as patch:
+        patch.setenv("RAY_REDIS_ADDRESS", "127.0.0.1:1")
+        with pytest.raises(ClusterError, match="RAY_REDIS_ADDRESS"):
+            distributed.train(untrained(), 2)
+    monkeypatch.setattr(ray, "__version__", "2.610.0")
+    for address in None, "auto", "local":
+        with pytest.raises(ClusterError, match=f"only with Ray {CHECKED}"):
+            distributed.train(untrained(), 2, address=address)
+
+
+def test_the_extra_asks_for_the_checked_version(pytestconfig):
+    project = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
+    major, minor = map(int, CHECKED.split("."))
+    assert project["optional-dependencies"]["ray"] == [f"ray[client]>={CHECKED},<{major}.{minor + 1}"]
+
+
+STRANGER = """
+import sys
+from eges_c.distributed.cluster import connected
+
+with connected(sys.argv[1], 1, 5):
+    pass
+"""
 
 DRIVER = """
 import os, signal, sys
@@ -145,7 +195,8 @@ class Death:
         os.kill(os.getpid(), signal.SIGKILL)
 
 model = EGES(np.load(sys.argv[1]), epochs=2, workers=1, callbacks=[Death()])
-distributed.train(model, 2, address=sys.argv[2], checkpoint=sys.argv[3], checkpoint_every=0, timeout=120)
+saving = {"checkpoint": sys.argv[3], "checkpoint_every": 0}
+distributed.train(model, 2, address=sys.argv[2], merges=2, timeout=120, **saving)
 """
 
 
@@ -157,9 +208,12 @@ class TestThreeNodes:
     def cluster():
         with loopback_only():
             cluster = cluster_utils.Cluster()
+            with socket.create_server(("127.0.0.1", 0)) as free:
+                cluster.client_port = free.getsockname()[1]
             try:
                 checks = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
-                cluster.add_node(num_cpus=0, include_dashboard=False, no_monitor=True, _system_config=checks)
+                head = {"include_dashboard": False, "no_monitor": True, "_system_config": checks}
+                cluster.add_node(num_cpus=0, ray_client_server_port=cluster.client_port, **head)
                 for _ in range(2):
                     cluster.add_node(num_cpus=1)
                 ray.init(cluster.address, log_to_driver=False)
@@ -168,28 +222,64 @@ class TestThreeNodes:
                 ray.shutdown()
                 cluster.shutdown()
 
+    @pytest.fixture
+    def disconnected(self, cluster):
+        ray.shutdown()
+        yield
+        ray.init(cluster.address, log_to_driver=False)
+
+    def test_whole_events_and_the_ranker_reach_the_workers_from_afar(
+        self, cluster, disconnected, untrained, assert_same, tmp_path
+    ):
+        log = read_events(orders(80), weight="quantity")
+        remote = {"num_workers": 2, "address": f"ray://127.0.0.1:{cluster.client_port}", **ONE_THREAD}
+        model = distributed.train(untrained(log), merges=MERGES, **remote)
+        expected = untrained(log).train(backend=simulated(2, MERGES))
+        assert_same(model, expected)
+        assert model._snapshot.ranker.networks and model.recommend_users(log) == expected.recommend_users(log)
+        distributed.export_neighbors(model, tmp_path / "shared.csv", same="shelf", **remote)
+        model.export_neighbors(tmp_path / "alone.csv", same="shelf")
+        assert (tmp_path / "shared.csv").read_text() == (tmp_path / "alone.csv").read_text()
+
+    def test_auto_finds_the_cluster_but_only_a_node_can_join(self, cluster, disconnected, monkeypatch):
+        monkeypatch.setattr("ray._private.services.find_gcs_addresses", cache(lambda: {cluster.address}))
+        monkeypatch.setattr("ray._private.services.find_bootstrap_address", lambda _: None)
+        with connected("auto", 1, 120):
+            assert ray.get_runtime_context().gcs_address == cluster.address
+        monkeypatch.setattr("ray._private.services.find_node_ids", set)
+        with pytest.raises(ClusterError, match=r"only on a node .* ray://"), connected(cluster.address, 1, 1):
+            pass
+
+    def test_a_wrong_token_is_named(self, cluster):
+        command = [sys.executable, "-c", STRANGER, cluster.address]
+        environment = os.environ | {"RAY_AUTH_TOKEN": secrets.token_hex()}
+        run = subprocess.run(
+            command, env=environment, capture_output=True, text=True, check=False, timeout=300
+        )
+        assert re.search("ClusterError: .* did not let this process in: .*token", run.stderr), run.stderr
+
     def test_walks_on_two_nodes_equal_the_simulation(
         self, untrained, sessions, assert_same, before_call, tmp_path
     ):
         walks = ItemGraph.from_sessions(sessions).walks(num_walks=4, walk_length=6, q=0.5)
         nodes = set()
         before_call("train", 1, lambda pool: nodes.update(node_of(pool, worker) for worker in range(2)))
-        model = distributed.train(untrained(walks, objective="dot"), 2, **ONE_THREAD)
+        model = distributed.train(untrained(walks, objective="dot"), 2, merges=MERGES, **ONE_THREAD)
         assert len(nodes) == 2
-        assert_same(model, untrained(walks, objective="dot").train(backend=simulated(2)))
+        assert_same(model, untrained(walks, objective="dot").train(backend=simulated(2, MERGES)))
         model.save(tmp_path / "model")
         assert EGES.load(tmp_path / "model").recommend([1, 2]) == model.recommend([1, 2])
         assert ray.is_initialized()
 
     def test_a_killed_worker_is_replaced(self, untrained, assert_same, before_call):
-        before_call("merge", 15, kill_first)
-        expected = untrained().train(backend=simulated(2))
+        before_call("merge", 7, kill_first)
+        expected = untrained().train(backend=simulated(2, MERGES))
         with pytest.MonkeyPatch.context() as patch:
             losses, recover = [], actors.RayPool.recover
             patch.setattr(
                 actors.RayPool, "recover", lambda pool, loss: losses.append(loss) or recover(pool, loss)
             )
-            assert_same(distributed.train(untrained(), 2, **ONE_THREAD), expected)
+            assert_same(distributed.train(untrained(), 2, merges=MERGES, **ONE_THREAD), expected)
         assert losses
 
     def test_an_export_equals_one_machine_s_though_a_worker_dies(
@@ -211,10 +301,10 @@ class TestThreeNodes:
         command = [sys.executable, "-c", DRIVER, tmp_path / "sessions.npy", cluster.address, checkpoint]
         assert subprocess.run(command, check=False, timeout=300).returncode == -signal.SIGKILL
         seen, options = before_call("train", None, None), {"checkpoint": checkpoint, "checkpoint_every": 0}
-        model = distributed.train(EGES(sessions, epochs=2, workers=1), 2, **ONE_THREAD, **options)
+        model = distributed.train(EGES(sessions, epochs=2, workers=1), 2, merges=2, **ONE_THREAD, **options)
         assert len(seen) == 2 * 12, "each worker has a call for each chunk of the second epoch alone"
         assert not checkpoint.exists()
-        unbroken = EGES(sessions, epochs=2, workers=1).train(backend=simulated(2), **options)
+        unbroken = EGES(sessions, epochs=2, workers=1).train(backend=simulated(2, 2), **options)
         np.testing.assert_array_equal(model.wv.vectors, unbroken.wv.vectors)
 
     def test_a_worker_s_error_reaches_the_caller(self, untrained):
@@ -241,9 +331,9 @@ class TestThreeNodes:
             cluster.remove_node(node, allow_graceful=False)
             pool.cluster = actors.ClusterOptions(2, None, 1, timeout=1)
 
-        before_call("merge", 15, remove_a_node)
+        before_call("merge", 7, remove_a_node)
         with pytest.warns(UserWarning, match="going on with 1"):
-            model = distributed.train(untrained(), 2, **ONE_THREAD)
+            model = distributed.train(untrained(), 2, merges=MERGES, **ONE_THREAD)
         assert model.losses[-1] == pytest.approx(untrained().train().losses[-1], rel=0.03)
 
 

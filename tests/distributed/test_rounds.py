@@ -1,5 +1,4 @@
-import pickle
-from contextlib import nullcontext
+import mmap
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,62 +6,66 @@ import pytest
 from saved_models import orders
 from simulation import Simulation, simulated
 
-from eges_c import read_events
+from eges_c import EGES, read_events
 from eges_c.distributed import rounds
+from eges_c.distributed.pace import Pace
 from eges_c.distributed.pool import QUEUED, WorkerLost, ordered_map
-from eges_c.distributed.replica import Replica, portable
+from eges_c.distributed.worker import Worker
+from eges_c.distributed.working_set import Planner
 
 
 class Mortal(Simulation):
-    """At call number `fatal`, the victims lose all they hold. With no `make`, none is replaced."""
+    """Lists its calls. At those whose numbers are `fatal`, the victims lose all they hold."""
 
-    def __init__(self, held, make, fatal, victims):
-        super().__init__(held)
-        self.make, self.fatal, self.victims, self.calls = make, fatal, victims, 0
+    def __init__(self, planner, fatal, victims, replaced):
+        super().__init__([Worker(planner, 1) for _ in range(2)])
+        self.planner, self.fatal, self.victims, self.replaced, self.calls = (
+            planner,
+            fatal,
+            victims,
+            replaced,
+            [],
+        )
 
-    def call(self, worker, method, *arguments, returns=1):
-        self.calls += 1
-        if self.calls == self.fatal:
+    def call(self, worker, method, *arguments):
+        self.calls.append((method, arguments))
+        if len(self.calls) in self.fatal:
             raise WorkerLost
         return super().call(worker, method, *arguments)
 
     def recover(self, loss):
-        held = [self.make() if at in self.victims else one for at, one in enumerate(self.held)]
-        self.held = list(filter(None, held))
+        self.held = [one for at, one in enumerate(self.held) if at not in self.victims]
+        for at in sorted(self.victims) if self.replaced else ():
+            self.held.insert(at, Worker(self.planner, 1))
+
+    def arguments(self, method):
+        return [arguments for name, arguments in self.calls if name == method]
 
 
-def train_mortally(model, fatal, victims, replaced=True):
+def train_mortally(model, fatal=(), victims=(), replaced=True, merges=4, **options):
     pools = []
 
     def backend(trainer):
-        held = [Replica(trainer, 1) for _ in range(2)]
-        pools.append(Mortal(held, lambda: Replica(trainer, 1) if replaced else None, fatal, victims))
-        return nullcontext(rounds.Rounds(trainer, pools[0], merges=4))
+        planner = Planner(trainer, Pace.of(trainer, 2, merges))
+        pools.append(Mortal(planner, fatal, victims, replaced))
+        return rounds.Rounds(trainer, planner, pools[0])
 
-    return model.train(backend=backend), pools[0]
+    return model.train(backend=backend, **options), pools[0]
 
 
 @pytest.mark.parametrize("objective", ["cosine", "dot"])
-def test_one_worker_trains_as_one_machine_does(untrained, objective):
-    alone = untrained(objective=objective).train()
-    model = untrained(objective=objective).train(backend=simulated(1))
-    np.testing.assert_allclose(
-        model._snapshot.weights.table, alone._snapshot.weights.table, rtol=1e-3, atol=1e-3
+def test_one_worker_trains_as_one_machine_does(untrained, assert_same, objective):
+    assert_same(
+        untrained(objective=objective).train(backend=simulated(1)), untrained(objective=objective).train()
     )
-    assert model.losses == pytest.approx(alone.losses, rel=1e-4)
 
 
-def test_a_worker_trains_on_sets_and_weights_and_gets_no_user(untrained):
-    def replica(trainer, threads):
-        light = portable(trainer)
-        assert b"shopper" not in pickle.dumps(light)
-        return Replica(light, threads)
-
+def test_a_worker_trains_on_sets_and_weights(untrained, assert_same, monkeypatch):
+    monkeypatch.setattr("eges_c.distributed.pace.LEAST_STEPS", 1)  # or so few chunks would be cut
     log = read_events(orders(80), weight="quantity")
-    alone = untrained(log, vector_size=16).train()
-    model = untrained(log, vector_size=16).train(backend=simulated(1, replica=replica))
-    np.testing.assert_allclose(model.wv.vectors, alone.wv.vectors, rtol=1e-3, atol=1e-3)
-    assert dict(model.recommend([1, 11])) == pytest.approx(dict(alone.recommend([1, 11])), abs=0.01)
+    model, alone = (untrained(log, vector_size=16).train(backend=one) for one in (simulated(1), None))
+    assert_same(model, alone)
+    assert model.recommend([1, 11]) == alone.recommend([1, 11])
 
 
 @pytest.mark.parametrize("objective", ["cosine", "dot"])
@@ -72,40 +75,88 @@ def test_many_workers_learn_the_groups(untrained, purity, objective, n_workers):
     assert purity(model) > 0.95
 
 
-@pytest.mark.parametrize(("victims", "block_bytes"), [({0}, 40_000), ({1}, 40_000), ({0, 1}, 10**6)])
+@pytest.mark.parametrize(("victims", "copy_seconds"), [({0}, 600), ({1}, 0), ({0, 1}, 600)])
 def test_a_death_at_any_call_changes_nothing(
-    untrained, sessions, assert_same, victims, block_bytes, monkeypatch
+    untrained, sessions, assert_same, victims, copy_seconds, monkeypatch
 ):
-    monkeypatch.setattr(rounds, "BLOCK_BYTES", block_bytes)
-    small = {"sentences": sessions[:700], "epochs": 2, "vector_size": 8}
-    expected, pool = train_mortally(untrained(**small), None, victims)
-    assert pool.calls > 30
-    for fatal in range(1, pool.calls + 1):
-        assert_same(train_mortally(untrained(**small), fatal, victims)[0], expected)
+    for name, value in {"BLOCK_BYTES": 15_000, "COPY_SECONDS": copy_seconds, "COPY_SHARE": np.inf}.items():
+        monkeypatch.setattr(rounds, name, value)
+    small = {"sentences": sessions[:350], "epochs": 2, "vector_size": 8, "ranking": "vectors"}
+    expected, pool = train_mortally(untrained(**small), merges=2)
+    assert len(pool.arguments("read")) >= 4, "a death can come between two blocks of a copy"
+    for fatal in range(1, len(pool.calls) + 1):
+        # The second death may strike while the first is being made good.
+        assert_same(train_mortally(untrained(**small), {fatal, fatal + 11}, victims, merges=2)[0], expected)
 
 
-def test_the_survivor_takes_over_all_steps(untrained):
-    model, pool = train_mortally(untrained(), 20, {0}, replaced=False)
+def test_the_survivor_takes_over_all_rows_and_steps(untrained):
+    model, pool = train_mortally(untrained(), {20}, {0}, replaced=False)
     assert len(pool) == 1
     assert model.losses[-1] == pytest.approx(untrained().train().losses[-1], rel=0.03)
 
 
+def test_the_table_comes_back_only_for_the_end_a_callback_or_a_checkpoint(untrained, tmp_path):
+    seen = []
+    watcher = SimpleNamespace(on_epoch_end=lambda model: seen.append(model.wv.vectors.copy()))
+    plain, pool = train_mortally(untrained(), checkpoint=tmp_path / "checkpoint")
+    assert len(pool.arguments("read")) == 2
+    _, pool = train_mortally(untrained(callbacks=[watcher]))
+    assert len(pool.arguments("read")) == 2 * 3
+    assert (seen[0] != seen[1]).any()
+    np.testing.assert_array_equal(seen[2], plain.wv.vectors)
+
+
+def test_the_driver_keeps_the_table_and_the_vectors_in_files(untrained, monkeypatch):
+    model = untrained(vector_size=2000, epochs=1, ranking="vectors")
+    monkeypatch.setattr("eges_c._util.memory._headrooms", lambda: [3_000_000])  # over half of the table
+    with pytest.raises(MemoryError):
+        model.train()
+    snapshot = model.train(backend=simulated(2, 1))._snapshot
+    for memory in snapshot.weights.table, snapshot.vectors:
+        while isinstance(memory, np.ndarray):
+            memory = memory.base
+        assert isinstance(memory.obj, mmap.mmap)
+
+
+def test_a_round_moves_only_rows_that_it_touches_and_has_room_for(monkeypatch):
+    monkeypatch.setattr(rounds, "BYTES_TOGETHER", 0)
+    monkeypatch.setattr(rounds, "BYTES_EACH", 0)
+    sessions = np.random.default_rng(0).permutation(200_000).reshape(-1, 4)
+    model = EGES(sessions, vector_size=8, epochs=1, negative=5, workers=1, ranking="vectors")
+    monkeypatch.setattr("eges_c.training.trainer.CHUNK_WORK", 2**22)
+    _, pool = train_mortally(model, merges=1)
+    asked = [sum(map(len, requests)) for requests in pool.arguments("lend")]
+    room = rounds.TABLE_SHARE * 100_000
+    assert 0.6 * room < np.median(asked) and max(asked) < 1.05 * room
+
+
 @pytest.mark.parametrize(
-    ("epochs", "n_tokens", "n_workers", "merges", "expected"),
+    ("options", "n_workers", "merges", "expected"),
     [
-        (1, 10, 1, None, 1024),
-        (1, 10, 2, None, 64),
-        (1, 10, 32, None, 64),
-        (8, 10, 2, None, 512),
-        (1, 1024, 2, None, 32),
-        (1, 10, 3, 1024, 3),
-        (4, 10, 2, 1, 1024),
+        ({}, 1, None, (1, 1024, 1)),
+        ({}, 2, None, (1, 16, 1)),
+        ({}, 17, None, (9, 5, 1)),
+        ({"epochs": 8}, 2, None, (1, 128, 1)),
+        ({"visits": 2048}, 2, None, (1, 8, 1)),
+        ({"epochs": 4}, 2, 1, (1, 512, 1)),
+        ({}, 2, 10**6, (32, 1, 1)),
+        ({"adagrad": False}, 4, 1, (1, 256, 2)),
+        ({"adagrad": False}, 64, 1, (1, 16, 3)),
+        ({"adagrad": False, "alpha": 2}, 64, 1, (1, 16, 1.5)),
+        ({"adagrad": False, "alpha": 9}, 64, 1, (1, 16, 1)),
     ],
 )
-def test_the_length_of_a_round(epochs, n_tokens, n_workers, merges, expected):
-    corpus, weights = SimpleNamespace(n_tokens=n_tokens), SimpleNamespace(items=["only"])
-    trainer = SimpleNamespace(epochs=epochs, n_chunks=1024, corpus=corpus, weights=weights)
-    assert rounds.steps_per_round(trainer, n_workers, merges) == expected
+def test_the_pace(options, n_workers, merges, expected):
+    given = SimpleNamespace(**{"epochs": 1, "visits": 10, "adagrad": True, "alpha": 1} | options)
+    trainer = SimpleNamespace(
+        epochs=given.epochs,
+        n_chunks=1024,
+        chunk_size=4096,
+        corpus=SimpleNamespace(n_tokens=given.visits),
+        weights=SimpleNamespace(items=["only"], objective=SimpleNamespace(adagrad=given.adagrad, alpha=1)),
+        settings=SimpleNamespace(rates=(given.alpha, 0)),
+    )
+    assert Pace.of(trainer, n_workers, merges) == expected
 
 
 def test_the_ordered_map_keeps_the_order_and_reads_only_a_little_ahead():
