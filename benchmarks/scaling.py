@@ -1,8 +1,8 @@
 """Training on several workers. Arguments:
 
-quality OBJECTIVE SEEDS FOLDER ...       hit rates of 2, 4 and 8 simulated workers beside one machine's
-speed [ITEMS EVENTS EPOCHS OBJECTIVE]    two one-thread Ray workers beside one thread, and what a round costs
-memory [ITEMS EVENTS RANKING]            the peak memory of four Ray workers and the driver. Needs Linux
+quality OBJECTIVE RANKING SEEDS FOLDER ...    hit rates of 2, 4 and 8 simulated workers beside one machine's
+speed [ITEMS EVENTS EPOCHS OBJECTIVE]         two one-thread Ray workers beside one thread, and their costs
+memory [ITEMS EVENTS RANKING]                 the peak memory of four Ray workers and the driver. Needs Linux
 
 A folder holds events.parquet and items.parquet.
 """
@@ -28,11 +28,11 @@ from eges_c.distributed.rounds import Rounds
 from eges_c.distributed.worker import Worker
 from tests.simulation import simulated
 
-CASES = 5000
+CASES = 10_000
 LOCAL = {"address": "local", "threads_per_worker": 1}
 
 
-def scorer(folder: str, objective: str):
+def scorer(folder: str, objective: str, ranking: str):
     """Return a function that trains without each session's last item, and gives the hit rate at 10."""
     sessions = list(read_events(Path(folder, "events.parquet"), gap=None))
     items = read_items(Path(folder, "items.parquet"))
@@ -41,17 +41,17 @@ def scorer(folder: str, objective: str):
     cases = [session for session in shuffled if len(session) > 2 and session[-1] not in session[:-1]][:CASES]
 
     def hit_rate(backend, seed: int = 1) -> float:
-        model = EGES(corpus, items, objective=objective, ranking="vectors", seed=seed, workers=1)
+        model = EGES(corpus, items, objective=objective, ranking=ranking, seed=seed, workers=1)
         model.train(backend=backend)
-        rankings = model.recommend_many(case[:-1] for case in cases)
-        return np.mean([case[-1] in dict(ranking) for case, ranking in zip(cases, rankings, strict=True)])
+        lists = model.recommend_many(case[:-1] for case in cases)
+        return np.mean([case[-1] in dict(listed) for case, listed in zip(cases, lists, strict=True)])
 
     return hit_rate
 
 
-def quality(objective: str, seeds: str, *folders: str) -> None:
+def quality(objective: str, ranking: str, seeds: str, *folders: str) -> None:
     for folder in folders:
-        hit_rate = scorer(folder, objective)
+        hit_rate = scorer(folder, objective, ranking)
         alone, *shared = (
             np.mean([hit_rate(backend, 1 + seed) for seed in range(int(seeds))])
             for backend in (None, simulated(2), simulated(4), simulated(8))
@@ -115,7 +115,7 @@ class Reported(Rounds):
 
 
 def speed(
-    items: str = "200000", events: str = "3000000", epochs: str = "15", objective: str = "cosine"
+    items: str = "200000", events: str = "3000000", epochs: str = "20", objective: str = "cosine"
 ) -> None:
     inputs = shop(int(items), int(events))
     options = {"epochs": int(epochs), "objective": objective, "ranking": "vectors", "workers": 1}

@@ -36,7 +36,7 @@ def train(
     """`model.train()` on the current Ray cluster, the one at `address`, or else a local one.
 
     By default the workers share all of the cluster's CPUs. `merges` is about how often they merge in the
-    whole run, and `timeout` is how many seconds to wait for the cluster, and for room on it.
+    whole run, if memory allows, and `timeout` is how many seconds to wait for the cluster and for room on it.
     """
     cluster = ClusterOptions(num_workers, address, threads_per_worker, timeout)
     if merges is not None:

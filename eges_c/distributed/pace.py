@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from eges_c.training.trainer import Trainer
 
-MERGES, MERGES_BY_SGD = 32, 48  # in a run of two workers. They grow with the root of the number of others
+MERGES, MERGES_BY_SGD = 20, 32  # in a run of two workers
+GROWTH = 0.75  # the merges grow by this power of the number of other workers
 MISSED_VISITS = 16  # the most of the others' visits to the average item that a worker may miss in a round
 LEAST_STEPS = 4  # of a worker in a round, so that the workers' shares are about equal
 LEAST_TOKENS = 128  # of a step
@@ -22,7 +23,7 @@ class Pace(NamedTuple):
         """Cut each epoch into rounds of about one length."""
         objective = trainer.weights.objective
         visits = trainer.epochs * trainer.corpus.n_tokens / len(trainer.weights.items)
-        least = (MERGES if objective.adagrad else MERGES_BY_SGD) * math.sqrt(n_workers - 1)
+        least = (MERGES if objective.adagrad else MERGES_BY_SGD) * (n_workers - 1) ** GROWTH
         needed = max(least, (1 - 1 / n_workers) * visits / MISSED_VISITS)
         shares = n_workers * max(1, math.ceil((merges or needed) / trainer.epochs))  # of an epoch
         parts = math.ceil(LEAST_STEPS * shares / trainer.n_chunks)

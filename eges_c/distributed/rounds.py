@@ -17,9 +17,9 @@ from eges_c.training.trainer import Trainer
 BLOCK_BYTES = 1 << 24  # of a shard that is being copied
 # The driver renews its copy of the table this often, unless that would take over this share of the time.
 COPY_SECONDS, COPY_SHARE = 600, 1 / 20
-# A longer round moves fewer rows for each event. The working sets may always take this share of the table,
-# or so many bytes together, or so many each.
-TABLE_SHARE, BYTES_TOGETHER, BYTES_EACH = 1 / 8, 1 << 29, 1 << 27
+# A longer round moves fewer rows for each event. All copies of a round's rows may take this share of the
+# table, or so many bytes together, or so many for each worker.
+TABLE_SHARE, BYTES_TOGETHER, BYTES_EACH = 1 / 4, 1 << 30, 1 << 28
 
 Result = TypeVar("Result")
 
@@ -83,7 +83,9 @@ class Rounds:
     def _length(self) -> int:
         """Return the steps of a round: the pace's, or as many as a trial shows the workers have room for."""
         n, threads, wanted = len(self.pool), self.pool.threads, self.planner.pace.steps
-        room = max(TABLE_SHARE * self.weights.n_bytes / n, BYTES_TOGETHER / n, BYTES_EACH)
+        # A borrowed row is also in a parcel, and in the object store on its way out and on its way back.
+        copies = n + 3 * (n - 1)
+        room = max(TABLE_SHARE * self.weights.n_bytes, BYTES_TOGETHER, n * BYTES_EACH) / copies
         steps = wanted if self.weights.n_bytes <= room else min(threads, wanted)
         while steps < wanted:
             more = min(steps + threads * math.ceil(steps / threads / 4), wanted)

@@ -229,8 +229,9 @@ class TestThreeNodes:
         ray.init(cluster.address, log_to_driver=False)
 
     def test_whole_events_and_the_ranker_reach_the_workers_from_afar(
-        self, cluster, disconnected, untrained, assert_same, tmp_path
+        self, cluster, disconnected, untrained, assert_same, before_call, tmp_path
     ):
+        before_call("merge", 3, lambda pool: ray.kill(pool.actors[0]))
         log = read_events(orders(80), weight="quantity")
         remote = {"num_workers": 2, "address": f"ray://127.0.0.1:{cluster.client_port}", **ONE_THREAD}
         model = distributed.train(untrained(log), merges=MERGES, **remote)
@@ -250,8 +251,10 @@ class TestThreeNodes:
         with pytest.raises(ClusterError, match=r"only on a node .* ray://"), connected(cluster.address, 1, 1):
             pass
 
-    def test_a_wrong_token_is_named(self, cluster):
-        command = [sys.executable, "-c", STRANGER, cluster.address]
+    @pytest.mark.parametrize("remote", [False, True])
+    def test_a_wrong_token_is_named(self, cluster, remote):
+        address = f"ray://127.0.0.1:{cluster.client_port}" if remote else cluster.address
+        command = [sys.executable, "-c", STRANGER, address]
         environment = os.environ | {"RAY_AUTH_TOKEN": secrets.token_hex()}
         run = subprocess.run(
             command, env=environment, capture_output=True, text=True, check=False, timeout=300

@@ -126,7 +126,7 @@ def test_a_round_moves_only_rows_that_it_touches_and_has_room_for(monkeypatch):
     monkeypatch.setattr("eges_c.training.trainer.CHUNK_WORK", 2**22)
     _, pool = train_mortally(model, merges=1)
     asked = [sum(map(len, requests)) for requests in pool.arguments("lend")]
-    room = rounds.TABLE_SHARE * 100_000
+    room = rounds.TABLE_SHARE * 200_000 / 5  # two working sets, of which half is in three more places
     assert 0.6 * room < np.median(asked) and max(asked) < 1.05 * room
 
 
@@ -134,9 +134,9 @@ def test_a_round_moves_only_rows_that_it_touches_and_has_room_for(monkeypatch):
     ("options", "n_workers", "merges", "expected"),
     [
         ({}, 1, None, (1, 1024, 1)),
-        ({}, 2, None, (1, 16, 1)),
-        ({}, 17, None, (9, 5, 1)),
-        ({"epochs": 8}, 2, None, (1, 128, 1)),
+        ({}, 2, None, (1, 26, 1)),
+        ({}, 17, None, (11, 5, 1)),
+        ({"epochs": 8}, 2, None, (1, 171, 1)),
         ({"visits": 2048}, 2, None, (1, 8, 1)),
         ({"epochs": 4}, 2, 1, (1, 512, 1)),
         ({}, 2, 10**6, (32, 1, 1)),
