@@ -17,6 +17,7 @@ TARGET = os.environ.get("ARCHFLAGS") or sysconfig.get_platform()
 VARIANTS = {"": []}
 if "x86_64" in TARGET and "arm64" not in TARGET:
     VARIANTS["_avx2"] = ["-mavx2", "-mfma", "-mprfchw"]
+    VARIANTS["_avx512"] = VARIANTS["_avx2"] + [f"-mavx512{part}" for part in ("f", "bw", "dq", "vl", "vnni")]
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,

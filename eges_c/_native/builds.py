@@ -3,17 +3,18 @@
 import importlib
 import importlib.util
 import os
+from functools import cache
 from types import ModuleType
 
-from eges_c._native.cpu import has_avx2
+from eges_c._native.cpu import instruction_sets
 
-SUFFIXES = {"baseline": "", "avx2": "_avx2"}
+SUFFIXES = {"baseline": "", "avx2": "_avx2", "avx512": "_avx512"}
 
 
+@cache
 def runnable_variants() -> list[str]:
     """Return the variants that were built and that this processor can run, fastest last."""
-    built = importlib.util.find_spec("eges_c._train_avx2") is not None
-    return ["baseline", "avx2"] if built and has_avx2() else ["baseline"]
+    return [name for name in instruction_sets() if importlib.util.find_spec(f"eges_c._train{SUFFIXES[name]}")]
 
 
 def chosen_variant() -> str:

@@ -3,13 +3,15 @@
 cdef extern from *:
     """
     #if defined(__GNUC__) && defined(__x86_64__)
-    #define HAS_AVX2 (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))
+    #define HAS __builtin_cpu_supports
     #else
-    #define HAS_AVX2 0
+    #define HAS(feature) 0
     #endif
+    #define HAS_AVX2 (HAS("avx2") && HAS("fma"))
+    #define HAS_AVX512 (HAS_AVX2 && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512vnni"))
     """
-    bint HAS_AVX2
+    bint HAS_AVX2, HAS_AVX512
 
 
-def has_avx2():
-    return HAS_AVX2
+def instruction_sets():
+    return ["baseline"] + ["avx2"] * HAS_AVX2 + ["avx512"] * HAS_AVX512

@@ -8,10 +8,13 @@
 #include <stdint.h>
 #include <string.h>
 
-#define PAD 8
+#define PAD 16
 
 #if defined(__GNUC__) && !defined(EGES_PLAIN_C)
-#ifdef __AVX2__
+#ifdef __AVX512F__
+#include <immintrin.h>
+#define LANES 16
+#elif defined(__AVX2__)
 #include <immintrin.h>
 #define LANES 8
 #else
@@ -24,6 +27,7 @@ typedef int32_t ivec __attribute__((vector_size(4 * LANES)));
 PRIMITIVE void prefetch(const void *address) { __builtin_prefetch(address); __asm__ volatile(""); }
 PRIMITIVE void prefetch_to_write(const void *address) { __builtin_prefetch(address, 1); __asm__ volatile(""); }
 #define LESS(a, b) ((a) < (b))
+#define lowest_bit __builtin_ctzll
 #else
 #define LANES 1
 typedef float vec;
@@ -32,6 +36,7 @@ typedef int32_t ivec;
 #define prefetch(address) ((void)(address))
 #define prefetch_to_write(address) ((void)(address))
 #define LESS(a, b) (-(ivec)((a) < (b)))
+PRIMITIVE int lowest_bit(uint64_t word) { return word & 1 ? 0 : 1 + lowest_bit(word >> 1); }
 #endif
 
 #define EACH(i, count) for (int i = 0; i < (count); i++)
@@ -44,15 +49,25 @@ PRIMITIVE vec splat(float x) { vec zero = {0}; return x - zero; }
 PRIMITIVE vec choose(ivec mask, vec yes, vec no) { return from_bits((mask & bits(yes)) | (~mask & bits(no))); }
 
 PRIMITIVE float total(vec v) {
+#if LANES == 16
+    return _mm512_reduce_add_ps(v);
+#else
     float lane[LANES];
     store(lane, v);
     for (int half = LANES / 2; half; half /= 2) EACH(i, half) lane[i] += lane[i + half];
     return lane[0];
+#endif
 }
 
 /* out[k] = total(v[k]) for four vectors. */
 PRIMITIVE void totals4(const vec *v, float *out) {
-#if LANES == 8
+#if LANES == 16
+    vec ab = _mm512_unpacklo_ps(v[0], v[1]) + _mm512_unpackhi_ps(v[0], v[1]);
+    vec cd = _mm512_unpacklo_ps(v[2], v[3]) + _mm512_unpackhi_ps(v[2], v[3]);
+    vec sums = _mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xEE);
+    __m256 half = _mm512_castps512_ps256(sums) + _mm512_extractf32x8_ps(sums, 1);
+    _mm_storeu_ps(out, _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1));
+#elif LANES == 8
     vec sums = _mm256_hadd_ps(_mm256_hadd_ps(v[0], v[1]), _mm256_hadd_ps(v[2], v[3]));
     _mm_storeu_ps(out, _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1));
 #else
@@ -153,7 +168,11 @@ PRIMITIVE void weighted_sums(float *const *out, ptrdiff_t n_out, int add, float 
             EACH(c, n) store(to + c * LANES, add ? load(to + c * LANES) + sum[i][c] : sum[i][c]); \
         } \
     }
-    for (; n_out >= 3; n_out -= 3, out += 3, weights += 3 * out_step) { at = 0; BLOCK(3, 4) BLOCK(3, 1) }
+    for (; n_out >= 3; n_out -= 3, out += 3, weights += 3 * out_step) {
+        at = 0;
+        if (LANES == 16) BLOCK(3, 8) /* there are 32 registers */
+        BLOCK(3, 4) BLOCK(3, 1)
+    }
     for (; n_out > 0; n_out--, out++, weights += out_step) { at = 0; BLOCK(1, 8) BLOCK(1, 4) BLOCK(1, 1) }
 #undef BLOCK
 }
@@ -181,11 +200,18 @@ PRIMITIVE void blend(float *out, float a, const float *x, float b, const float *
 }
 
 /* The search's primitives. `load_some` reads the first `count` < LANES floats, then zeros. */
-#if LANES == 8
+#if LANES == 16
+#define fused _mm512_fmadd_ps
+#define in_register(v) __asm__("" : "+v"(v))
+#define load_some(from, count) _mm512_maskz_loadu_ps((1 << (count)) - 1, from)
+#define lane_bits(mask) _mm512_movepi32_mask((__m512i)(mask))
+#define add_pair_products(sum, a, b) (ivec)_mm512_dpwssd_epi32((__m512i)(sum), (__m512i)(a), (__m512i)(b))
+#elif LANES == 8
 #define fused _mm256_fmadd_ps
 #define in_register(v) __asm__("" : "+x"(v))
 #define load_some(from, count) _mm256_maskload_ps(from, (__m256i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} < (count)))
 #define lane_bits(mask) _mm256_movemask_ps((__m256)(mask))
+#define add_pair_products(sum, a, b) ((sum) + (ivec)_mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
 #else
 #define fused(a, b, c) ((a) * (b) + (c))
 #define in_register(v)
@@ -222,7 +248,7 @@ PRIMITIVE void dots4(const float *queries, int count, const float *const *rows, 
 
 /* The first place from `at` on where x > floor, or `width`. */
 PRIMITIVE ptrdiff_t next_above(const float *x, ptrdiff_t at, ptrdiff_t width, float floor) {
-#if LANES == 8
+#if LANES >= 8
     for (int found; at + LANES <= width; at += LANES)
         if ((found = lane_bits(load(x + at) > floor))) return at + __builtin_ctz(found);
 #endif
@@ -238,29 +264,30 @@ PRIMITIVE void add_exps(const float *x, float shift, int width, float *out) {
     }
 }
 
-/* Score 4 rows against a panel of 24 queries in 16-bit integers. A row holds `pairs` pairs of dimensions; the
+/* Score 4 rows against a panel of queries in 16-bit integers. A row holds `pairs` pairs of dimensions; the
  * panel holds the first pair of every query, then the second, and so on. Bit q of hits[r] is clear if
  * (dot + slack) * row_step[r] * query_step[q] + bias[r] < floors[q]. Returns whether any is set; without AVX2, all are. */
-#define CAN_SCREEN (LANES == 8)
-PRIMITIVE int screen4x24(const int32_t *rows, const int32_t *panel, int pairs, int32_t slack, const float *row_step,
-                         const float *bias, const float *query_step, const float *floors, int *hits) {
-    EACH(r, 4) hits[r] = 0xFFFFFF;
+#define CAN_SCREEN (LANES >= 8)
+#define PANEL (LANES == 16 ? 48 : 24)
+PRIMITIVE int screen4(const int32_t *rows, const int32_t *panel, int pairs, int32_t slack, const float *row_step,
+                      const float *bias, const float *query_step, const float *floors, uint64_t *hits) {
+    EACH(r, 4) hits[r] = (1ULL << PANEL) - 1;
 #if CAN_SCREEN
     ivec sums[4][3];
     EACH(r, 4) EACH(v, 3) sums[r][v] = (ivec){0} + slack;
     for (ptrdiff_t i = 0; i < pairs; i++) EACH(r, 4) {
         ivec row = (ivec){0} + rows[r * (ptrdiff_t)pairs + i];
         EACH(v, 3) {
-            sums[r][v] += (ivec)_mm256_madd_epi16((__m256i)row, _mm256_loadu_si256((const __m256i *)panel + 3 * i + v));
+            sums[r][v] = add_pair_products(sums[r][v], row, ((const ivec *)panel)[3 * i + v]);
             in_register(sums[r][v]);
         }
     }
     EACH(r, 4) EACH(v, 3) {
-        vec bound = _mm256_cvtepi32_ps((__m256i)sums[r][v]) * row_step[r] * load(query_step + 8 * v) + bias[r];
-        hits[r] ^= lane_bits(bound < load(floors + 8 * v)) << 8 * v;
+        vec bound = __builtin_convertvector(sums[r][v], vec) * row_step[r] * load(query_step + LANES * v) + bias[r];
+        hits[r] ^= (uint64_t)lane_bits(bound < load(floors + LANES * v)) << LANES * v;
     }
 #endif
-    return hits[0] | hits[1] | hits[2] | hits[3];
+    return (hits[0] | hits[1] | hits[2] | hits[3]) != 0;
 }
 
 #endif

@@ -1,6 +1,6 @@
 # Declarations of the primitives in simd.h, which documents them.
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint64_t
 
 
 cdef extern from "simd.h" nogil:
@@ -20,10 +20,11 @@ cdef extern from "simd.h" nogil:
     void clamp(float* out, const float* x, float low, float high, Py_ssize_t width)
     void blend(float* out, float a, const float* x, float b, const float* y, Py_ssize_t width)
 
-    enum: CAN_SCREEN
+    enum: CAN_SCREEN, PANEL
     void dots4(const float* queries, int count, const float** rows, Py_ssize_t gap, Py_ssize_t length,
                float* out, Py_ssize_t stride, float* squares)
+    int lowest_bit(uint64_t word)
     Py_ssize_t next_above(const float* x, Py_ssize_t at, Py_ssize_t width, float floor)
     void add_exps(const float* x, float shift, int width, float* out)
-    int screen4x24(const int32_t* rows, const int32_t* panel, int pairs, int32_t slack, const float* row_step,
-                   const float* bias, const float* query_step, const float* floors, int* hits)
+    bint screen4(const int32_t* rows, const int32_t* panel, int pairs, int32_t slack, const float* row_step,
+                 const float* bias, const float* query_step, const float* floors, uint64_t* hits)

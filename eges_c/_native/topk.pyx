@@ -10,13 +10,12 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memset
 
 from eges_c._native.best cimport Best, Word, offer, replace_worst, row_of, score_of
-from eges_c._native.simd cimport CAN_SCREEN, add_exps, dots4, next_above, screen4x24
+from eges_c._native.simd cimport CAN_SCREEN, PANEL, add_exps, dots4, lowest_bit, next_above, screen4
 
 include "conditions.pxi"
 
 cdef enum:
     STRIP = 256  # rows handled together
-    PANEL = 24  # queries screened together
     NORM = 32000  # of a quantised vector, so that no dot product overflows
     TWIN_SLOTS = 8192
 
@@ -235,7 +234,7 @@ cdef class TopLists:
         cdef const float* four[4]
         cdef float row_step[STRIP]
         cdef float dots[STRIP]
-        cdef int hits[4]
+        cdef uint64_t hits[4]
         cdef Strip strip
         if self.sieve is not None:  # twins may differ in their values
             limit = stop
@@ -264,8 +263,8 @@ cdef class TopLists:
                 for panel in range((self.count + PANEL - 1) // PANEL):
                     q = panel * PANEL
                     for r in range(0, kept, 4):
-                        if screen4x24(rows + r * pairs, panels + q * pairs, pairs, slack, row_step + r,
-                                      strip.bias + r, query_step + q, self.floors + q, hits):
+                        if screen4(rows + r * pairs, panels + q * pairs, pairs, slack, row_step + r,
+                                   strip.bias + r, query_step + q, self.floors + q, hits):
                             for i in range(min(4, kept - r)):
                                 if hits[i]:
                                     self.rescore(&strip, r + i, block, dims, q, hits[i])
@@ -273,15 +272,16 @@ cdef class TopLists:
         free(twins)
 
     cdef void rescore(self, Strip* strip, int r, const float* block, int dims, Py_ssize_t first,
-                      int hits) noexcept nogil:
+                      uint64_t hits) noexcept nogil:
         """Offer one row to the queries of a panel whose bits are set."""
-        cdef Py_ssize_t chosen[PANEL + 1]
+        cdef Py_ssize_t chosen[64]
         cdef const float* four[4]
         cdef float dots[4]
         cdef Py_ssize_t i, j, q, count = 0
-        for i in range(min(PANEL, self.count - first)):
-            chosen[count] = first + i
-            count += hits >> i & 1
+        hits &= (<uint64_t>1 << min(PANEL, self.count - first)) - 1
+        while hits:
+            chosen[count] = first + lowest_bit(hits)
+            count, hits = count + 1, hits & hits - 1
         for i in range(0, count, 4):
             for j in range(4):
                 four[j] = block + chosen[min(i + j, count - 1)] * dims
