@@ -20,11 +20,16 @@ from libc.string cimport memcpy, memset
 
 from eges_c._native.prefetch cimport prefetch, prefetch_to_write
 from eges_c._native.random cimport random_below, random_unit
-from eges_c._native.simd cimport PAD, blend, dot, dots, exps, logistic, rescale, weighted_sums
+from eges_c._native.simd cimport (
+    PAD, blend, dot, dots, exps, logistic, paired_dots, rescale, run_sums, weighted_sums
+)
 
 ctypedef Py_ssize_t size
 
 ROW_PADDING = PAD
+
+cdef enum:
+    AGGREGATED = 32  # bags at a time, outside training
 
 # Included, and not imported, so that the compiler can inline them.
 include "_native/scratch.pxi"
@@ -34,10 +39,21 @@ include "_native/sampler.pxi"
 include "_native/tile.pxi"
 
 
+cdef struct Members:  # the rows of some bags, bag after bag
+    size n_bags, count
+    float** logits  # for each bag, those of its own row, or zeros if it has none
+    float** rows
+    int32_t* bags
+    int32_t* fields  # counted from 1, as 0 is the item's own row
+    float* shares  # of its field's weight, or in a window, of the mean
+
+
 @cython.final
 cdef class Bags:
     """A few weighted bags of rows at a time: add them, `gather` their sums H, and step along each E.
 
+    Bags are added one `turn` ahead of their use, so that their rows have time to arrive from memory. The
+    loops go over all members at once, since one over a bag's few would end at unpredictable times.
     Every E points downhill.
     """
 
@@ -48,19 +64,18 @@ cdef class Bags:
         size first_value, n_fields, largest
         bint attends
         const float* field_logits
+        float* no_logits
         const int64_t[::1] offsets  # item i has the values codes[offsets[i]:offsets[i + 1]]
         const int32_t[::1] codes
         const int32_t[::1] field_of
         float own_dropout, value_dropout
         uint64_t state
-        size count
-        size* starts  # bag b has the members from starts[b] to starts[b + 1]
+        Members coming, members
+        float* by_bag
         # For each member:
-        float** rows
-        int32_t* fields  # counted from 1, as 0 is the item's own row
-        float* weights  # in the sum; until `gather`, the logit
-        float* shares  # of its field's weight, or in a window, of the step
+        float* weights  # in the sum
         float* products
+        float** vectors  # its bag's H or E
 
     def __init__(self, weights, held, ThreadView view=None):
         self.view = view or ThreadView(weights.table)
@@ -72,157 +87,191 @@ cdef class Bags:
         self.largest = 1 + held.lengths.max(initial=0)
 
     cdef reserve(self, size n_bags, size n_members):
-        cdef size member, room = n_bags * n_members + PAD
+        cdef size room = n_bags * n_members + PAD
         self.memory = []
-        self.starts = <size*>scratch(self.memory, (n_bags + 1) * sizeof(size))
-        self.rows = <float**>scratch(self.memory, room * sizeof(float*))
-        self.fields = <int32_t*>scratch(self.memory, room * sizeof(int32_t))
+        self.coming, self.members = self.no_members(room), self.no_members(room)
+        self.no_logits = <float*>scratch(self.memory, (1 + self.n_fields) * sizeof(float))
+        self.by_bag = <float*>scratch(self.memory, room * sizeof(float))
         self.weights = <float*>scratch(self.memory, room * sizeof(float))
-        self.shares = <float*>scratch(self.memory, room * sizeof(float))
         self.products = <float*>scratch(self.memory, room * sizeof(float))
-        for member in range(room):
-            self.rows[member] = self.view.shared  # `dots` reads a little past a bag's end
+        self.vectors = scratch_pointers(self.memory, room, self.view.shared)
 
-    cdef inline void add_item(self, size item, size own) noexcept nogil:
-        """Add a bag of an item's values and its own row, unless `own` is -1."""
-        cdef size member = self.starts[self.count]
-        self.rows[member], self.fields[member], self.shares[member] = self.view.row(max(own, 0)), 0, 1
-        if self.n_fields:
-            member = self.add_values(item, member, own >= 0)
-        else:
-            self.weights[member] = 1
-            member += 1
-        self.count += 1
-        self.starts[self.count] = member
+    cdef Members no_members(self, size room) except *:
+        return Members(
+            n_bags=0,
+            count=0,
+            logits=scratch_pointers(self.memory, room, NULL),
+            rows=scratch_pointers(self.memory, room, self.view.shared),
+            bags=<int32_t*>scratch(self.memory, room * sizeof(int32_t)),
+            fields=<int32_t*>scratch(self.memory, room * sizeof(int32_t)),
+            shares=<float*>scratch(self.memory, room * sizeof(float)),
+        )
 
-    cdef inline size add_values(self, size item, size first, bint has_own) noexcept nogil:
-        cdef size at = self.offsets[item], stop = self.offsets[item + 1], run, field, member
-        cdef const float* logits = self.rows[first] + self.logits
-        cdef float logit, share, top, value_dropout = self.value_dropout
-        if self.own_dropout and at < stop and random_unit(&self.state) < self.own_dropout:
-            has_own, value_dropout = False, 0  # trained as the cold item that it once was
-        top = self.weights[first] = (logits[0] if self.attends else 0) if has_own else -1e30
-        member = first + has_own
-        while at < stop:
-            field, run = self.field_of[self.codes[at]], at + 1
-            while run < stop and self.field_of[self.codes[run]] == field:
-                run += 1
-            field += 1
-            logit = self.field_logits[field] + (logits[field] if has_own else 0) if self.attends else 0
-            top, share = max(top, logit), <float>1 / (run - at)
-            while at < run:
-                self.rows[member] = self.view.row(self.first_value + self.codes[at])
-                self.fields[member], self.weights[member], self.shares[member] = field, logit, share
-                # A value that is dropped is overwritten by the next.
-                member += not value_dropout or random_unit(&self.state) >= value_dropout
-                at += 1
-        for at in range(first, member):
-            self.weights[at] -= top  # so that no exponential overflows
-        return member
+    cdef inline void turn(self) noexcept nogil:
+        """Take up the bags that were added since the last turn."""
+        self.members, self.coming = self.coming, self.members
+        self.coming.n_bags = self.coming.count = 0
 
-    cdef inline void add_window(
-        self, const int32_t* items, size start, size centre, size stop, bint mean
-    ) noexcept nogil:
+    cdef void add_items(self, const int32_t* items, const int32_t* own, size n) noexcept nogil:
+        """Add for each item a bag of its values and its own row, unless that is -1."""
+        cdef Members new = self.coming
+        cdef uint64_t state = self.state
+        cdef size bag, at, stop, run, field
+        cdef float share, value_dropout
+        cdef bint has_own
+        for bag in range(n):
+            has_own, value_dropout, at, stop = own[bag] >= 0, self.value_dropout, 0, 0
+            if self.n_fields:
+                at, stop = self.offsets[items[bag]], self.offsets[items[bag] + 1]
+            if self.own_dropout and at < stop and random_unit(&state) < self.own_dropout:
+                has_own, value_dropout = False, 0  # trained as the cold item that it once was
+            put(&new, self.view.row(max(own[bag], 0)), 0, 1, has_own)
+            new.logits[new.n_bags] = new.rows[new.count - 1] + self.logits if has_own else self.no_logits
+            while at < stop:
+                field, run = self.field_of[self.codes[at]], at + 1
+                while run < stop and self.field_of[self.codes[run]] == field:
+                    run += 1
+                share = <float>1 / (run - at)
+                while at < run:
+                    put(
+                        &new, self.view.row(self.first_value + self.codes[at]), field + 1, share,
+                        not value_dropout or random_unit(&state) >= value_dropout,
+                    )
+                    at += 1
+            new.n_bags += 1
+        self.coming, self.state = new, state
+
+    cdef inline void add_window(self, const int32_t* items, size start, size centre, size stop) noexcept nogil:
         """Add a bag of the items around a centre. Such bags have no fields."""
-        cdef size at, member = self.starts[self.count]
-        cdef float part = <float>1 / (stop - start - 1)
+        cdef size at
+        cdef float share = <float>1 / (stop - start - 1)
         for at in range(start, stop):
-            self.rows[member] = self.view.row(items[at])
-            # As in word2vec, each row of a mean takes the whole step, and the rows of a sum share it.
-            self.weights[member], self.shares[member] = part if mean else 1, 1 if mean else part
-            member += at != centre
-        self.count += 1
-        self.starts[self.count] = member
+            put(&self.coming, self.view.row(items[at]), 0, share, at != centre)
+        self.coming.n_bags += 1
 
-    cdef inline void softmax(self) noexcept nogil:
-        cdef size bag, member
-        cdef float total
-        exps(self.weights, self.starts[self.count], self.weights)
-        for bag in range(self.count):
-            total = 0
-            for member in range(self.starts[bag], self.starts[bag + 1]):
-                self.weights[member] *= self.shares[member]
-                total += self.weights[member]
-            total = 1 / total
-            for member in range(self.starts[bag], self.starts[bag + 1]):
-                self.weights[member] *= total
+    cdef void softmax(self) noexcept nogil:
+        cdef Members all = self.members
+        cdef size at
+        cdef float* weights = self.weights
+        cdef float* by_bag = self.by_bag
+        for at in range(all.n_bags):
+            by_bag[at] = -INFINITY
+        for at in range(all.count):
+            weights[at] = 0
+            if self.attends:
+                weights[at] = self.field_logits[all.fields[at]] + all.logits[all.bags[at]][all.fields[at]]
+            by_bag[all.bags[at]] = max(by_bag[all.bags[at]], weights[at])
+        for at in range(all.count):
+            weights[at] -= by_bag[all.bags[at]]  # so that no exponential overflows
+        exps(weights, all.count, weights)
+        memset(by_bag, 0, all.n_bags * sizeof(float))
+        for at in range(all.count):
+            weights[at] *= all.shares[at]
+            by_bag[all.bags[at]] += weights[at]
+        for at in range(all.count):
+            weights[at] /= by_bag[all.bags[at]]
 
-    cdef void gather(self, float** rooms, float** H) noexcept nogil:
-        """Point each bag's H at its sum, which is written to its room, or else at its only row."""
-        cdef size bag, first, n
-        if self.n_fields:
-            self.softmax()
-        for bag in range(self.count):
-            first, n = self.starts[bag], self.starts[bag + 1] - self.starts[bag]
-            H[bag] = self.rows[first] if n == 1 else rooms[bag]
-            if n != 1:
-                weighted_sums(H + bag, 1, False, self.rows + first, n, self.weights + first, 0, 1, self.width)
+    cdef inline float** by_member(self, float** vectors) noexcept nogil:
+        cdef size at
+        for at in range(self.members.count):
+            self.vectors[at] = vectors[self.members.bags[at]]
+        return self.vectors
+
+    cdef inline void weigh_evenly(self) noexcept nogil:
+        cdef size at
+        for at in range(self.members.count):
+            self.weights[at] = 1
+
+    cdef float** gather(self, float** rooms) noexcept nogil:
+        """Return each item's H: a sum in its room, or without fields its row itself."""
+        if not self.n_fields:
+            self.weigh_evenly()
+            return self.members.rows
+        self.softmax()
+        return self.sums(rooms, self.weights)
+
+    cdef float** sums(self, float** rooms, const float* weights) noexcept nogil:
+        run_sums(self.by_member(rooms), self.members.rows, weights, self.members.count, self.width)
+        return rooms
 
     cdef void step_logits(self, float** E, float rate) noexcept nogil:
-        cdef size bag, member, first, stop
-        cdef float along_H
-        cdef float* logits
+        cdef Members all = self.members
+        cdef size at
+        cdef float* along_H = self.by_bag
         if not self.attends:
             return
-        for bag in range(self.count):
-            first, stop = self.starts[bag], self.starts[bag + 1]
-            if stop - first == 1 or self.fields[first] != 0:  # nothing to weigh, or no row for logits
-                continue
-            dots(E + bag, 1, self.rows + first, stop - first, self.width, self.products + first, 0)
-            along_H, logits = 0, self.rows[first] + self.logits
-            for member in range(first, stop):
-                along_H += self.weights[member] * self.products[member]
-            for member in range(first, stop):
-                logits[self.fields[member]] += rate * self.weights[member] * (self.products[member] - along_H)
+        paired_dots(all.rows, self.by_member(E), all.count, self.width, self.products)
+        memset(along_H, 0, all.n_bags * sizeof(float))
+        for at in range(all.count):
+            along_H[all.bags[at]] += self.weights[at] * self.products[at]
+        for at in range(all.count):
+            all.logits[all.bags[at]][all.fields[at]] += (
+                rate * self.weights[at] * (self.products[at] - along_H[all.bags[at]])
+            )
+        memset(self.no_logits, 0, (1 + self.n_fields) * sizeof(float))
 
     cdef void scatter(self, float** E, const float* steps) noexcept nogil:
         """Move each member's row by its step times its bag's E."""
-        cdef size bag, member
-        for bag in range(self.count):
-            for member in range(self.starts[bag], self.starts[bag + 1]):
-                blend(self.rows[member], 1, self.rows[member], steps[member], E[bag], self.width)
+        cdef Members all = self.members
+        cdef size at, width = self.width
+        for at in range(all.count):
+            blend(all.rows[at], 1, all.rows[at], steps[at], E[all.bags[at]], width)
 
     cdef void scatter_by_adagrad(self, float** E, float rate) noexcept nogil:
         """Each row has one accumulator, of its gradients' mean squares."""
-        cdef size bag, member
-        cdef float mean_square
+        cdef Members all = self.members
+        cdef size at
+        cdef float per_column = <float>1 / self.width
+        cdef float* squares = self.by_bag
         cdef float* accumulator
-        for bag in range(self.count):
-            mean_square = dot(E[bag], E[bag], self.width) / self.width
-            for member in range(self.starts[bag], self.starts[bag + 1]):
-                accumulator = self.rows[member] + self.accumulator
-                accumulator[0] += self.weights[member] * self.weights[member] * mean_square
-                self.products[member] = accumulator[0]
-        for member in range(self.starts[self.count]):
-            self.weights[member] *= rate / sqrtf(self.products[member])
+        paired_dots(E, E, all.n_bags, self.width, squares)
+        for at in range(all.count):
+            accumulator = all.rows[at] + self.accumulator
+            accumulator[0] += self.weights[at] * self.weights[at] * squares[all.bags[at]] * per_column
+            self.products[at] = accumulator[0]
+        for at in range(all.count):
+            self.weights[at] *= rate / sqrtf(self.products[at])
         self.scatter(E, self.weights)
 
     def aggregate(self, const int32_t[::1] own, size start, size stop, float[:, ::1] out, float[::1] norms):
-        """Write H and |H| for some items, given each item's own row or -1."""
-        cdef size item
-        cdef float* H
-        self.reserve(1, self.largest)
-        cdef float** room = scratch_vectors(self.memory, 1, self.width)
+        """Write H and |H| for some items, given each item's own row or -1. No bag may be empty."""
+        cdef size at, n
+        cdef int32_t items[AGGREGATED]
+        cdef float** H
+        self.reserve(AGGREGATED, self.largest)
+        cdef float** rooms = scratch_vectors(self.memory, AGGREGATED, self.width)
         with nogil:
-            for item in range(start, stop):
-                self.count = 0
-                self.add_item(item, own[item])
-                self.gather(room, &H)
-                memcpy(&out[item, 0], H, out.shape[1] * sizeof(float))
-                norms[item] = sqrtf(dot(H, H, self.width))
+            while start < stop:
+                n = min(AGGREGATED, stop - start)
+                for at in range(n):
+                    items[at] = start + at
+                self.add_items(items, &own[start], n)
+                self.turn()
+                H = self.gather(rooms)
+                for at in range(n):
+                    memcpy(&out[start + at, 0], H[at], out.shape[1] * sizeof(float))
+                    norms[start + at] = sqrtf(dot(H[at], H[at], self.width))
+                start += n
 
-    def attention(self, size item, size own):
+    def attention(self, int32_t item, int32_t own):
         """Return the weight of the own row, then of each field."""
-        cdef size member
+        cdef size at
         self.reserve(1, self.largest)
-        self.count = 0
-        self.add_item(item, own)
-        if self.n_fields:
-            self.softmax()
+        self.add_items(&item, &own, 1)
+        self.turn()
+        self.softmax()
         alpha = [0.0] * (1 + self.n_fields)
-        for member in range(self.starts[1]):
-            alpha[self.fields[member]] += self.weights[member]
+        for at in range(self.members.count):
+            alpha[self.members.fields[at]] += self.weights[at]
         return alpha
+
+
+cdef inline void put(Members* members, float* row, int32_t field, float share, bint stays) noexcept nogil:
+    """Add a member to the last bag. One that does not stay is overwritten by the next."""
+    cdef size at = members.count
+    members.rows[at], members.fields[at], members.shares[at] = row, field, share
+    members.bags[at] = members.n_bags
+    members.count += stays
 
 
 cdef class Objective:
@@ -233,35 +282,34 @@ cdef class Objective:
         ThreadView view
         Prefetcher prefetcher
         Sampler sampler
-        Tile tile
+        Tile tile, coming
         Bags bags
         size width, capacity
         const float[::1] by_distance
         float negative_share  # each negative of the pool stands for so many of a pair's
         float** rooms
-        float** H
         float** E
         double loss, mass
 
     def __init__(self, weights, config):
         cdef float[:, ::1] table = weights.table  # refuses one that is read-only
-        centres, pool, held = config.shape.centres, config.shape.pool, weights.side.held
+        pool, held = config.shape.pool, weights.side.held
         self.view, self.width = ThreadView(table, config.private, config.due), weights.layout.width
         self.bags = Bags(weights, held, self.view)
         self.bags.own_dropout, self.bags.value_dropout = config.loss.own_dropout, config.loss.value_dropout
-        n_rows = (centres + pool) * (1 + self.bags.largest)
-        self.prefetcher = Prefetcher(self.view, held, weights.first_value, n_rows)
+        self.prefetcher = Prefetcher(self.view, held)
         self.sampler = Sampler(config, weights.settings.shrink_windows)
         self.tile = Tile(self.prefetcher, self.width, pool)
+        self.coming = Tile(self.prefetcher, self.width, pool)
         self.by_distance, self.negative_share = config.by_distance, config.negative / pool
 
     cdef reserve(self, size n_targets, size span):
         """Make room for a tile with so many targets, whose windows each span so many positions."""
         self.memory = []
         self.rooms = scratch_vectors(self.memory, n_targets, self.width)
-        self.H = scratch_vectors(self.memory, n_targets, self.width)
         self.E = scratch_vectors(self.memory, n_targets, self.width)
         self.bags.reserve(n_targets, self.bags.largest)
+        self.prefetcher.reserve(n_targets * (1 + self.bags.largest))
 
     def train(self, chunk, float start_rate, float end_rate, uint64_t seed, uint64_t first_draw):
         """Train on one chunk. Return its summed loss, and the summed weight of its positive pairs."""
@@ -280,19 +328,32 @@ cdef class Objective:
             self.sampler.draw(first_draw, &seed)
             self.view.synchronise(0)
             self.bags.state, self.loss, self.mass = seed, 0, 0
+            self.prepare(0)
             for index in range(self.sampler.n_tiles):
                 self.tile.move_to(self.sampler, index)
-                self.prefetcher.clear()
-                self.announce(self.tile.items + self.tile.high, self.tile.negatives + self.tile.pool)
+                self.bags.turn()
+                self.prepare(index + 1)
                 self.prefetcher.spread_over(self.tile.n_advances())
-                self.bags.count = 0
                 self.step(start_rate + (end_rate - start_rate) * index / self.sampler.n_tiles)
                 self.view.synchronise(index + 1)
             self.view.synchronise(0)
         return self.loss, self.mass
 
-    cdef void announce(self, const int32_t* items, const int32_t* negatives) noexcept nogil:
-        """Tell the prefetcher which rows the next tile will use, given its items and negatives."""
+    cdef inline void prepare(self, size index) noexcept nogil:
+        self.prefetcher.clear()
+        if index < self.sampler.n_tiles:
+            self.coming.move_to(self.sampler, index)
+            self.announce()
+
+    cdef void announce(self) noexcept nogil:
+        """Add the bags of the coming tile, and tell the prefetcher all rows that it will use."""
+
+    cdef inline void add_items(self, const int32_t* items, size n, size a_tile) noexcept nogil:
+        """Those of later tiles follow in the same array, so many for each."""
+        cdef size first = self.bags.coming.count
+        self.prefetcher.find_values(items + a_tile, a_tile)
+        self.bags.add_items(items, items, n)
+        self.prefetcher.add(self.bags.coming.rows + first, self.bags.coming.count - first)
 
     cdef void step(self, float rate) noexcept nogil:
         """Take one gradient step for the tile."""
@@ -351,10 +412,15 @@ cdef class Dot(Objective):
         Objective.reserve(self, n_targets, span)
         self.Z = scratch_vectors(self.memory, n_targets, self.width)
 
-    cdef void announce(self, const int32_t* items, const int32_t* negatives) noexcept nogil:
-        self.prefetcher.add_bags(items, self.sampler.centres)
-        self.prefetcher.add_rows(self.first_context, items, self.sampler.centres)
-        self.prefetcher.add_rows(self.first_context, negatives, self.sampler.pool)
+    cdef void announce(self) noexcept nogil:
+        cdef size start = self.coming.start
+        self.add_items(self.coming.items + start, self.coming.stop - start, self.sampler.centres)
+        self.announce_contexts()
+
+    cdef inline void announce_contexts(self) noexcept nogil:
+        cdef size start = self.coming.start
+        self.prefetcher.add_rows(self.first_context, self.coming.items + start, self.coming.high - start)
+        self.prefetcher.add_rows(self.first_context, self.coming.negatives, self.coming.pool)
 
     cdef void step(self, float rate) noexcept nogil:
         cdef size centre, other
@@ -362,7 +428,6 @@ cdef class Dot(Objective):
         cdef float* steps
         self.tile.lay_out(self.tile.reach, self.tile.reach)
         for centre in range(self.tile.start, self.tile.stop):
-            self.bags.add_item(self.tile.items[centre], self.tile.items[centre])
             mass, steps = 0, self.tile.steps + self.tile.band_place(centre, 0)
             for other in range(self.tile.band_first(centre), self.tile.band_stop(centre)):
                 steps[other] = self.pair_weight(centre, other)
@@ -371,23 +436,22 @@ cdef class Dot(Objective):
             total, heaviest = total + mass, max(heaviest, mass)
         self.mass += total
         # A centre steps for all of its pairs at once, which is safe only for so many.
-        self.step_contexts(rate * (self.most_pairs / heaviest))
+        self.step_contexts(self.bags.gather(self.rooms), rate * (self.most_pairs / heaviest))
         self.bags.step_logits(self.E, 1)
         self.bags.scatter(self.E, self.bags.weights)
 
-    cdef void step_contexts(self, float rate) noexcept nogil:
+    cdef void step_contexts(self, float** H, float rate) noexcept nogil:
         """Score the bags against the contexts, and move those. Each bag's E is left, times the rate."""
         cdef size at
         for at in range(self.tile.pool):
             self.Z[at] = self.view.row(self.first_context + self.tile.negatives[at])
         for at in range(self.tile.origin, self.tile.end):
             self.Z[self.tile.target_place(at)] = self.view.row(self.first_context + self.tile.items[at])
-        self.bags.gather(self.rooms, self.H)
         self.spare_clashes()
-        self.loss += self.tile.score(self.H, self.Z, 1, 0, rate)
+        self.loss += self.tile.score(H, self.Z, 1, 0, rate)
         self.tile.send_to_sources(self.Z, self.E)  # before Z changes
-        self.tile.send_to_pool(self.H, self.Z, True)
-        self.tile.send_to_band(self.H, self.Z)
+        self.tile.send_to_pool(H, self.Z, True)
+        self.tile.send_to_band(H, self.Z)
 
     cdef float clash(self, size centre, size other) noexcept nogil:
         return self.pair_weight(centre, other)
@@ -407,17 +471,28 @@ cdef class Cbow(Dot):
         Dot.reserve(self, n_targets, span)
         self.bags.reserve(self.sampler.centres, span)
 
+    cdef void announce(self) noexcept nogil:
+        cdef size centre, start = self.coming.start
+        for centre in range(start, self.coming.stop):
+            self.bags.add_window(
+                self.coming.items, self.coming.window_start(centre), centre, self.coming.window_stop(centre)
+            )
+        self.prefetcher.add_rows(0, self.coming.items + start, self.coming.high - start)
+        self.announce_contexts()
+
     cdef void step(self, float rate) noexcept nogil:
-        cdef size centre, start, stop
+        cdef size centre
+        cdef const float* parts = self.bags.members.shares
+        cdef const float* wholes = self.bags.weights
+        self.bags.weigh_evenly()
         self.tile.lay_out(0, 0)
         for centre in range(self.tile.start, self.tile.stop):
-            start, stop = self.tile.window_start(centre), self.tile.window_stop(centre)
-            self.bags.add_window(self.tile.items, start, centre, stop, self.mean)
             self.tile.steps[self.tile.band_place(centre, centre)] = 1
             self.weigh_pool(centre, 1)
-        self.mass += self.bags.count
-        self.step_contexts(rate)
-        self.bags.scatter(self.E, self.bags.shares)
+        self.mass += self.bags.members.n_bags
+        # As in word2vec, each row of a mean takes the whole step, and the rows of a sum share it.
+        self.step_contexts(self.bags.sums(self.rooms, parts if self.mean else wholes), rate)
+        self.bags.scatter(self.E, wholes if self.mean else parts)
 
     cdef float clash(self, size centre, size other) noexcept nogil:
         return centre == other
@@ -444,9 +519,10 @@ cdef class Cosine(Objective):
         self.inverse_norms = <float*>scratch(self.memory, n_targets * sizeof(float))
         self.along_h = <float*>scratch(self.memory, n_targets * sizeof(float))
 
-    cdef void announce(self, const int32_t* items, const int32_t* negatives) noexcept nogil:
-        self.prefetcher.add_bags(items, self.sampler.centres)
-        self.prefetcher.add_bags(negatives, self.sampler.pool)
+    cdef void announce(self) noexcept nogil:
+        cdef size start = self.coming.start
+        self.add_items(self.coming.negatives, self.coming.pool, self.coming.pool)
+        self.add_items(self.coming.items + start, self.coming.high - start, self.sampler.centres)
 
     cdef void step(self, float rate) noexcept nogil:
         cdef size at, pool = self.tile.pool
@@ -454,12 +530,7 @@ cdef class Cosine(Objective):
         cdef float** D = self.E
         # cos(a, b) = cos(b, a), so each pair is scored once, from its earlier position.
         self.tile.lay_out(-1, self.tile.reach)
-        for at in range(pool):
-            self.bags.add_item(self.tile.negatives[at], self.tile.negatives[at])
-        for at in range(self.tile.origin, self.tile.end):
-            self.bags.add_item(self.tile.items[at], self.tile.items[at])
-        self.bags.gather(self.rooms, self.H)
-        self.normalise(h)
+        self.normalise(self.bags.gather(self.rooms), h)
         self.weigh_pairs()
         self.spare_clashes()
         self.loss += self.tile.score(h + pool, h, self.tau, self.bias, self.tau)
@@ -472,26 +543,22 @@ cdef class Cosine(Objective):
         self.bags.step_logits(self.E, self.logit_rate * rate)
         self.bags.scatter_by_adagrad(self.E, rate)
 
-    # The next two go over the bags in several passes, so that one bag's sums need not wait for another's.
-
-    cdef void normalise(self, float** h) noexcept nogil:
-        cdef size bag
-        for bag in range(self.bags.count):
-            self.inverse_norms[bag] = dot(self.H[bag], self.H[bag], self.width)
-        for bag in range(self.bags.count):
+    cdef void normalise(self, float** H, float** h) noexcept nogil:
+        cdef size bag, n_bags = self.bags.members.n_bags, width = self.width
+        paired_dots(H, H, n_bags, width, self.inverse_norms)
+        for bag in range(n_bags):
             self.inverse_norms[bag] = 1 / sqrtf(self.inverse_norms[bag] + <float>1e-20)
-        for bag in range(self.bags.count):
-            rescale(h[bag], self.inverse_norms[bag], self.H[bag], self.width)
+        for bag in range(n_bags):
+            rescale(h[bag], self.inverse_norms[bag], H[bag], width)
 
     cdef void project(self, float** D, float** h) noexcept nogil:
         """Turn each D into E."""
-        cdef size bag
+        cdef size bag, n_bags = self.bags.members.n_bags, width = self.width
         cdef float inverse
-        for bag in range(self.bags.count):
-            self.along_h[bag] = dot(D[bag], h[bag], self.width)
-        for bag in range(self.bags.count):
+        paired_dots(D, h, n_bags, width, self.along_h)
+        for bag in range(n_bags):
             inverse = self.inverse_norms[bag]
-            blend(D[bag], inverse, D[bag], -inverse * self.along_h[bag], h[bag], self.width)
+            blend(D[bag], inverse, D[bag], -inverse * self.along_h[bag], h[bag], width)
 
     cdef void weigh_pairs(self) noexcept nogil:
         cdef size centre, other

@@ -13,40 +13,43 @@ cdef class Prefetcher:
         ThreadView view
         const int64_t[::1] offsets  # item i has the values codes[offsets[i]:offsets[i + 1]]
         const int32_t[::1] codes
-        size first_value
         float** queue
         size count, done, quota
 
-    def __init__(self, ThreadView view, held, size first_value, size n_rows):
-        self.memory, self.view, self.first_value = [], view, first_value
+    def __init__(self, ThreadView view, held):
+        self.view = view
         self.offsets, self.codes = held
-        self.queue = <float**>scratch(self.memory, n_rows * sizeof(float*))
+
+    cdef reserve(self, size n_rows):
+        self.memory = []
+        self.queue = scratch_pointers(self.memory, n_rows, NULL)
 
     cdef inline void clear(self) noexcept nogil:
         self.count = self.done = 0
 
-    cdef inline void add(self, size index) noexcept nogil:
+    cdef inline void add(self, float** rows, size n) noexcept nogil:
         # Ask for one line of each row at once: address translations overlap only when they come together.
-        self.queue[self.count] = self.view.row(index)
-        prefetch_to_write(self.queue[self.count])
-        self.count += 1
+        cdef size at
+        for at in range(n):
+            self.queue[self.count + at] = rows[at]
+            prefetch_to_write(rows[at])
+        self.count += n
 
     cdef void add_rows(self, size first_row, const int32_t* items, size n) noexcept nogil:
         cdef size at
+        cdef float* row
         for at in range(n):
-            self.add(first_row + items[at])
+            row = self.view.row(first_row + items[at])
+            self.add(&row, 1)
 
-    cdef void add_bags(self, const int32_t* items, size n) noexcept nogil:
-        """Queue the rows of n items. The items of the two tiles after theirs follow in the same array."""
-        cdef size at, place
-        self.add_rows(0, items, n)
+    cdef void find_values(self, const int32_t* items, size n) noexcept nogil:
+        """Request the codes of n items, and the offsets of the n after them."""
+        cdef size at
         if not self.codes.shape[0]:
             return
         for at in range(n):
-            prefetch(&self.offsets[items[2 * n + at]])
-            prefetch(&self.codes[self.offsets[items[n + at]]])
-            for place in range(self.offsets[items[at]], self.offsets[items[at] + 1]):
-                self.add(self.first_value + self.codes[place])
+            prefetch(&self.offsets[items[n + at]])
+            prefetch(&self.codes[self.offsets[items[at]]])
 
     cdef inline void spread_over(self, size n_calls) noexcept nogil:
         self.quota = (self.count + n_calls - 1) // n_calls

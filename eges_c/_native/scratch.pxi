@@ -10,11 +10,19 @@ cdef void* scratch(list owner, size n_bytes) except NULL:
     return <void*>((<size_t>&block[0] + 63) & ~<size_t>63)
 
 
-cdef float** scratch_vectors(list owner, size count, size width) except NULL:
-    """Return room for some vectors, and for a few more, because `dots` reads past a list's end."""
+cdef float** scratch_pointers(list owner, size count, float* target) except NULL:
+    """Return pointers that start out valid, because some primitives read past a list's end."""
     cdef size at
-    cdef float** vectors = <float**>scratch(owner, (count + PAD) * sizeof(float*))
-    cdef float* room = <float*>scratch(owner, (count + PAD) * width * sizeof(float))
+    cdef float** pointers = <float**>scratch(owner, (count + PAD) * sizeof(float*))
     for at in range(count + PAD):
+        pointers[at] = target
+    return pointers
+
+
+cdef float** scratch_vectors(list owner, size count, size width) except NULL:
+    cdef size at
+    cdef float* room = <float*>scratch(owner, (count + 1) * width * sizeof(float))
+    cdef float** vectors = scratch_pointers(owner, count, room + count * width)
+    for at in range(count):
         vectors[at] = room + at * width
     return vectors

@@ -41,6 +41,10 @@ PRIMITIVE int lowest_bit(uint64_t word) { return word & 1 ? 0 : 1 + lowest_bit(w
 
 #define EACH(i, count) for (int i = 0; i < (count); i++)
 
+/* Go over a vector's registers. The default width is spelled out, so that the compiler can unroll it. */
+#define FOR_WIDTH(at) for (ptrdiff_t at = 0; at < width; at += LANES)
+#define UNROLLED(statement) if (width == 128) { const ptrdiff_t width = 128; statement; } else { statement; }
+
 PRIMITIVE vec load(const float *from) { vec v; memcpy(&v, from, sizeof v); return v; }
 PRIMITIVE void store(float *to, vec v) { memcpy(to, &v, sizeof v); }
 PRIMITIVE ivec bits(vec v) { ivec i; memcpy(&i, &v, sizeof i); return i; }
@@ -131,13 +135,22 @@ PRIMITIVE float dot(const float *x, const float *y, ptrdiff_t width) {
     return total((sum[0] + sum[1]) + (sum[2] + sum[3]));
 }
 
+/* out[i] = x[i] . y[i]. Works in fours: all three arrays stay valid up to the next multiple of 4. */
+PRIMITIVE void paired_dots(float *const *x, float *const *y, ptrdiff_t count, ptrdiff_t width, float *out) {
+    for (ptrdiff_t i = 0; i < count; i += 4) {
+        vec sum[4] = {0};
+        UNROLLED(FOR_WIDTH(at) EACH(k, 4) sum[k] += load(x[i + k] + at) * load(y[i + k] + at))
+        totals4(sum, out + i);
+    }
+}
+
 PRIMITIVE void dots_block(int nx, float *const *x, float *const *y, ptrdiff_t width, float *out, ptrdiff_t step) {
     vec sum[3][4];
     EACH(i, nx) EACH(j, 4) sum[i][j] = splat(0);
-    for (ptrdiff_t at = 0; at < width; at += LANES) EACH(j, 4) {
+    UNROLLED(FOR_WIDTH(at) EACH(j, 4) {
         vec column = load(y[j] + at);
         EACH(i, nx) sum[i][j] += load(x[i] + at) * column;
-    }
+    })
     EACH(i, nx) totals4(sum[i], out + i * step);
 }
 
@@ -177,8 +190,29 @@ PRIMITIVE void weighted_sums(float *const *out, ptrdiff_t n_out, int add, float 
 #undef BLOCK
 }
 
+/* Set each vector that `out` names to the sum of weights[k] * rows[k] over its run of places k.
+ * Runs of any length take no branch, which would be unpredictable. */
+PRIMITIVE void run_sums(float *const *out, float *const *rows, const float *weights, ptrdiff_t count, ptrdiff_t width) {
+    ptrdiff_t at = 0;
+#define BLOCK(n) \
+    for (; at + n * LANES <= width; at += n * LANES) { \
+        vec sum[n] = {0}; \
+        const float *previous = NULL; \
+        for (ptrdiff_t k = 0; k < count; k++) { \
+            float *to = out[k], weight = weights[k]; \
+            const float *row = rows[k] + at; \
+            ivec goes_on = (ivec){0} - (to == previous); \
+            EACH(c, n) sum[c] = from_bits(goes_on & bits(sum[c])) + weight * load(row + c * LANES); \
+            EACH(c, n) store(to + at + c * LANES, sum[c]); \
+            previous = to; \
+        } \
+    }
+    BLOCK(8) BLOCK(2) BLOCK(1)
+#undef BLOCK
+}
+
 PRIMITIVE void rescale(float *out, float factor, const float *x, ptrdiff_t width) {
-    for (ptrdiff_t at = 0; at < width; at += LANES) store(out + at, factor * load(x + at));
+    UNROLLED(FOR_WIDTH(at) store(out + at, factor * load(x + at)))
 }
 
 PRIMITIVE void clamp(float *out, const float *x, float low, float high, ptrdiff_t width) {
@@ -190,13 +224,7 @@ PRIMITIVE void clamp(float *out, const float *x, float low, float high, ptrdiff_
 
 /* out = a * x + b * y, where `out` may be either of them. */
 PRIMITIVE void blend(float *out, float a, const float *x, float b, const float *y, ptrdiff_t width) {
-    ptrdiff_t at = 0;
-    for (; at + 4 * LANES <= width; at += 4 * LANES) {
-        vec sum[4];
-        EACH(c, 4) sum[c] = a * load(x + at + c * LANES) + b * load(y + at + c * LANES);
-        EACH(c, 4) store(out + at + c * LANES, sum[c]);
-    }
-    for (; at < width; at += LANES) store(out + at, a * load(x + at) + b * load(y + at));
+    UNROLLED(FOR_WIDTH(at) store(out + at, a * load(x + at) + b * load(y + at)))
 }
 
 /* The search's primitives. `load_some` reads the first `count` < LANES floats, then zeros. */

@@ -9,6 +9,7 @@ cdef extern from "simd.h" nogil:
     void signed_logs(float* x, Py_ssize_t count)
     float logistic(const float* score, float* weight, Py_ssize_t count, float slope, float bias, float rate)
     float dot(const float* x, const float* y, Py_ssize_t width)
+    void paired_dots(float** x, float** y, Py_ssize_t count, Py_ssize_t width, float* out)
     void dots(
         float** x, Py_ssize_t nx, float** y, Py_ssize_t ny, Py_ssize_t width, float* out, Py_ssize_t step
     )
@@ -16,6 +17,7 @@ cdef extern from "simd.h" nogil:
         float** out, Py_ssize_t n_out, bint add, float** rows, Py_ssize_t count,
         const float* weights, Py_ssize_t out_step, Py_ssize_t step, Py_ssize_t width,
     )
+    void run_sums(float** out, float** rows, const float* weights, Py_ssize_t count, Py_ssize_t width)
     void rescale(float* out, float factor, const float* x, Py_ssize_t width)
     void clamp(float* out, const float* x, float low, float high, Py_ssize_t width)
     void blend(float* out, float a, const float* x, float b, const float* y, Py_ssize_t width)
