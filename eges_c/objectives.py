@@ -7,6 +7,9 @@ from typing import ClassVar, NamedTuple
 
 from eges_c.tuning import Learning, Scoring
 
+LONG = 2e7  # events
+MOST_REPEATS = 50
+
 
 class Load(NamedTuple):
     """How hard a run pushes on its rows."""
@@ -35,6 +38,23 @@ class Loss(NamedTuple):
     logit_rate: float = 1
 
 
+class Effort(NamedTuple):
+    """How much a run does by default."""
+
+    visits: int  # to the average item
+    most_epochs: int
+    negative: int
+    negative_if_long: int  # many help sparse logs most, and there they are cheap
+    least_events: float = 2e6  # a tiny corpus is repeated until it gives so many
+
+    def n_negatives(self, n_tokens: float) -> int:
+        return self.negative if n_tokens < LONG else self.negative_if_long
+
+    def n_epochs(self, n_tokens: float, n_items: int) -> int:
+        by_visits = min(round(self.visits * n_items / n_tokens), self.most_epochs)
+        return max(by_visits, min(math.ceil(self.least_events / n_tokens), MOST_REPEATS))
+
+
 @dataclass(frozen=True)
 class Objective(ABC):
     learning: Learning
@@ -43,15 +63,11 @@ class Objective(ABC):
     has_contexts: ClassVar[bool]  # whether targets are rows of their own, or else the items' unit vectors
     adagrad: ClassVar[bool]
     measures_fields: ClassVar[bool]  # whether all items share a measured logit for each field
-    # Defaults. A run aims to visit the average item so often; walks repeat their edges, and need less.
+    # Defaults.
     alpha: ClassVar[float]
-    visits: ClassVar[int]
-    visits_on_walks: ClassVar[int]
-    most_epochs: ClassVar[int]
-
-    @abstractmethod
-    def negative(self, n_tokens: float) -> int:
-        """Return the default number of negatives for a pair."""
+    from_noise: ClassVar[Effort]
+    from_counts: ClassVar[Effort | None] = None  # where the weights can start from counted partners
+    on_walks: ClassVar[Effort]  # which repeat their edges, and need less
 
     @abstractmethod
     def tile_shape(self, load: Load) -> TileShape: ...
@@ -78,10 +94,10 @@ class Cosine(Objective):
     """x = tau cos(H_v, H_u) + b, by Adagrad, whose steps are bounded however many pairs move a row."""
 
     has_contexts, adagrad, measures_fields = False, True, True
-    alpha, visits, visits_on_walks, most_epochs = 0.03, 2000, 100, 20
-
-    def negative(self, n_tokens: float) -> int:
-        return 50 if n_tokens < 2e7 else 20  # many help sparse logs most, and there they are cheap
+    alpha = 0.03
+    from_noise = Effort(visits=2000, most_epochs=20, negative=50, negative_if_long=20)
+    from_counts = Effort(visits=300, most_epochs=4, negative=24, negative_if_long=24, least_events=4e5)
+    on_walks = from_noise._replace(visits=100)
 
     def tile_shape(self, load: Load) -> TileShape:
         pool = self._pool(load.negative * self.learning.cosine_pool_per_negative)
@@ -112,10 +128,9 @@ class Dot(Objective):
     """x = H_v . Z_u, by plain SGD: the paper's objective, and word2vec's skip-gram."""
 
     has_contexts, adagrad, measures_fields = True, False, False
-    alpha, visits, visits_on_walks, most_epochs = 0.025, 1000, 250, 30
-
-    def negative(self, n_tokens: float) -> int:
-        return 5
+    alpha = 0.025
+    from_noise = Effort(visits=1000, most_epochs=30, negative=5, negative_if_long=5)
+    on_walks = from_noise._replace(visits=250)
 
     def tile_shape(self, load: Load) -> TileShape:
         learning, pairs = self.learning, min(load.pairs, self._most_pairs(load))

@@ -1,16 +1,14 @@
 """What a training run is asked to do, checked, and the defaults that follow the input."""
 
-import math
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from eges_c._util.checks import one_of, real_number, whole_number
-from eges_c.objectives import OBJECTIVES, Cbow, Objective
+from eges_c.objectives import OBJECTIVES, Cbow, Effort, Objective
 from eges_c.tuning import Learning, Scoring
 
 MIN_ALPHA = 1e-4
-LEAST_EVENTS, MOST_EPOCHS = 2e6, 50  # by default, a tiny corpus is repeated until it gives so many events
 
 _CHECKS: dict[str, Any] = {
     **dict.fromkeys(("vector_size", "window", "negative", "epochs"), partial(whole_number, lowest=1)),
@@ -66,14 +64,22 @@ class Settings:
         alpha = self.alpha or self.make_objective().alpha
         return alpha, min(MIN_ALPHA, alpha) if self.min_alpha is None else self.min_alpha
 
+    @property
+    def starts_from_counts(self) -> bool:
+        """Whether a first run starts from the ranker's counted partners, or else from noise."""
+        return self.ranking == "learned" and not self.on_walks and bool(self.make_objective().from_counts)
+
+    def _effort(self) -> Effort:
+        objective = self.make_objective()
+        if self.on_walks:
+            return objective.on_walks
+        return objective.from_counts if self.ranking == "learned" and objective.from_counts else objective.from_noise
+
     def n_negatives(self, n_tokens: float) -> int:
-        return self.negative or self.make_objective().negative(n_tokens)
+        return self.negative or self._effort().n_negatives(n_tokens)
 
     def n_epochs(self, n_tokens: float, n_items: int) -> int:
-        objective = self.make_objective()
-        visits = objective.visits_on_walks if self.on_walks else objective.visits
-        by_visits = min(round(visits * n_items / n_tokens), objective.most_epochs)
-        return self.epochs or max(by_visits, min(math.ceil(LEAST_EVENTS / n_tokens), MOST_EPOCHS))
+        return self.epochs or self._effort().n_epochs(n_tokens, n_items)
 
     def for_input(self, n_tokens: float, n_items: int) -> "Settings":
         """Return these settings with every default filled in."""

@@ -87,6 +87,21 @@ class Learning:
 
 
 @dataclass(frozen=True)
+class Smoothing:
+    """How a first run's weights start from counted partners. Nothing later needs it, so it is not saved."""
+
+    steps: int = 5
+    own_share: float = 0.5  # beside the partners' 1
+    values_share: float = 0.3
+    damping: float = 0.5  # a partner pulls by its count over this power of all its counts
+    sampled: int = 1024  # items that the whitening is measured on
+    lean: float = 0.5
+    ridge: float = 0.01
+    length: float = 1
+    value_scale: float = 2
+
+
+@dataclass(frozen=True)
 class Reranking:
     """What the learned ranker's counts, candidates and features depend on, and how it is fitted."""
 
@@ -100,8 +115,7 @@ class Reranking:
     least_partners: int = 4
     most_partners: int = 400
     partner_damping: float = 0.6  # partners compete by their count over this power of their own events
-    direct_rate: float = 0.06
-    direct_passes: int = 2
+    direct_rate: float = 0.1
 
     # Candidates.
     nearest: int = 64  # by vectors and popularity, or as many as the list is long
@@ -124,16 +138,18 @@ class Reranking:
     # Fitting.
     most_events: int = 1_000_000  # of a longer log, the newest so many stand for the whole
     held_share: float = 0.1
-    pilot_epochs: float = 0.5  # as a share of the real run's
+    hidden_share: float = 0.1
+    cold_cases: int = 2000
+    pilot_epochs: float = 0.25  # as a share of the real run's
     pilot_negative: int = 20
-    most_cases: int = 24_000
+    most_cases: int = 12_000
     least_cases: int = 100
     cases_a_history: int = 30
-    one_item_cases: int = 6000  # are repeated with only their last item, which is what the export asks
-    sampled: int = 48  # candidates of a case
+    one_item_cases: int = 3000  # are repeated with only their last item, which is what the export asks
+    sampled: int = 32  # candidates of a case
     members: int = 2  # networks, which are averaged
     hidden: int = 24  # units of each
-    passes: int = 6
+    passes: int = 3
     batch: int = 64
     rate: float = 0.02
     refit_rate: float = 0.004

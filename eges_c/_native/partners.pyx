@@ -106,16 +106,17 @@ cdef class Counter:
 
 def step_direct(
     const int64_t[::1] set_offsets, const int32_t[::1] members, const int64_t[::1] offsets,
-    const int32_t[::1] partners, float[::1] weights, const float[::1] rates,
+    const int32_t[::1] partners, float[::1] weights, const float[::1] rates, float[:, ::1] state,
 ):
     """Take a least-squares step for each set of distinct items: its members should predict each other.
 
     The model says that u is in a set by the sum of `weights` from the members to u. This is SLIM (Ning and
     Karypis 2011) by SGD, on only the pairs that the table holds.
+
+    `state` is zeros before and after. Within a step it has, for each item, whether it is a member less the
+    prediction, and the summed rates of the steps on it.
     """
     cdef size one, at, entry, item, partner
-    # For each item: whether it is a member less the prediction, and the summed rates of the steps on it.
-    cdef float[:, ::1] state = np.zeros((rates.shape[0], 2), np.float32)
     with nogil:
         for one in range(set_offsets.shape[0] - 1):
             if set_offsets[one + 1] - set_offsets[one] < 2:

@@ -1,12 +1,19 @@
-"""Fill and average rows of the weights, outside training."""
+"""Fill, add and multiply rows of the weights, outside training. Widths are multiples of PAD."""
 
+from libc.math cimport sqrtf
 from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.string cimport memset
 
+from eges_c._native.prefetch cimport prefetch
 from eges_c._native.random cimport random_bits
-
-import numpy as np
+from eges_c._native.simd cimport PAD, blend, dot, rescale, weighted_sums
 
 ctypedef Py_ssize_t size
+
+include "scratch.pxi"
+
+cdef enum:
+    STRIP = 48  # rows that are added at a time
 
 
 def randomise(float[:, ::1] table, size start, size stop, size n_columns, float bound, uint64_t seed):
@@ -28,15 +35,58 @@ def randomise(float[:, ::1] table, size start, size stop, size n_columns, float 
                 table[row, column] = unit * <short>random_bits(&state)
 
 
-def mean_rows(const float[:, ::1] table, const int64_t[::1] offsets, const int32_t[::1] rows, size width):
-    """Return the mean of the table's rows[offsets[i]:offsets[i + 1]] for each i, or zero for none."""
-    cdef size i, at, column
-    cdef float share
-    cdef float[:, ::1] means = np.zeros((offsets.shape[0] - 1, width), np.float32)
+def sum_rows(const float[:, ::1] table, lists, const float[::1] weights, float[:, :] out):
+    """Set each row of `out` to the weighted sum of the table's rows in its list."""
+    cdef const int64_t[::1] offsets = lists.offsets
+    cdef const int32_t[::1] rows = lists.values
+    cdef size i, at, k, n, width = out.shape[1]
+    cdef float* some[STRIP]
+    cdef float* total
     with nogil:
-        for i in range(means.shape[0]):
-            for at in range(offsets[i], offsets[i + 1]):
-                share = <float>1 / (offsets[i + 1] - offsets[i])
-                for column in range(width):
-                    means[i, column] += share * table[rows[at], column]
-    return np.asarray(means)
+        for i in range(out.shape[0]):
+            total, at = &out[i, 0], offsets[i]
+            memset(total, 0, width * sizeof(float))
+            while at < offsets[i + 1]:
+                n = min(STRIP, offsets[i + 1] - at)
+                for k in range(n):
+                    some[k] = <float*>&table[rows[at + k], 0]
+                    prefetch(&table[rows[min(at + n + k, rows.shape[0] - 1)], 0])
+                weighted_sums(&total, 1, True, some, n, &weights[at], 0, 1, width)
+                at += n
+
+
+def set_lengths(float[:, :] vectors, float length):
+    """Scale each row to this length. A row of zeros stays."""
+    cdef size i, width = vectors.shape[1]
+    cdef float* row
+    with nogil:
+        for i in range(vectors.shape[0]):
+            row = &vectors[i, 0]
+            rescale(row, length / sqrtf(dot(row, row, width) + <float>1e-30), row, width)
+
+
+def orthonormalise(float[:, ::1] rows):
+    """Run Gram-Schmidt on rows that are linearly independent."""
+    cdef size i, earlier, width = rows.shape[1]
+    cdef float* row
+    with nogil:
+        for i in range(rows.shape[0]):
+            row = &rows[i, 0]
+            for earlier in range(i):
+                blend(row, 1, row, -dot(row, &rows[earlier, 0], width), &rows[earlier, 0], width)
+            rescale(row, 1 / sqrtf(dot(row, row, width)), row, width)
+
+
+def multiply(const float[:, :] left, const float[:, ::1] right, float[:, :] out):
+    """Set `out` to `left @ right`. Unlike NumPy's, it keeps to the calling thread."""
+    cdef list memory = []
+    cdef size at, n_out = out.shape[0], n_rows = right.shape[0]
+    cdef size out_step = left.strides[0] // 4, step = left.strides[1] // 4
+    cdef float** sums = scratch_pointers(memory, n_out, NULL)
+    cdef float** rows = scratch_pointers(memory, n_rows, NULL)
+    with nogil:
+        for at in range(n_out):
+            sums[at] = &out[at, 0]
+        for at in range(n_rows):
+            rows[at] = <float*>&right[at, 0]
+        weighted_sums(sums, n_out, False, rows, n_rows, &left[0, 0], out_step, step, out.shape[1])

@@ -1,4 +1,4 @@
-# Working memory for the classes of _train.pyx and reranking.pyx.
+# Working memory for the vectorised modules.
 
 import numpy as np
 

@@ -53,6 +53,10 @@ class Ragged(NamedTuple):
         starts = self.offsets[lists]
         return self.slices(self.values, starts, np.where(lists < 0, starts, self.offsets[lists + 1]))
 
+    def part(self, lists: slice) -> "Ragged":
+        """Return some consecutive lists without a copy. Their offsets do not start at 0."""
+        return Ragged(self.offsets[lists.start : lists.stop + 1], self.values)
+
     def keep(self, wanted: Mask) -> "Ragged":
         """Return the same lists with only the marked values."""
         return Ragged(self.offsets - np.flatnonzero(~wanted).searchsorted(self.offsets), self.values[wanted])

@@ -51,6 +51,11 @@ class PartnerTable:
             offsets, renumbered[self.partners[entries]], self.values[entries], *columns
         )._packed()
 
+    def met(self) -> Floats:
+        """Return how often each entry's two items met, in either order."""
+        counts = (self.values[:, :LATELY].astype(np.uint32) << 16).view(np.float32)
+        return np.asarray(counts[:, 0] + counts[:, 1])
+
     def _packed(self) -> "PartnerTable":
         filled = self.partners >= 0
         offsets, partners = Ragged(self.offsets, self.partners).keep(filled)
@@ -75,7 +80,7 @@ class PartnerTable:
             table = table._merged(block, clock, fade, room, damping, tuning, workers)
             block, fade = following, 1
         rates = tuning.direct_rate / np.sqrt(20 + np.minimum(events, 2000) / 2)  # as Adagrad's would end
-        table._fit_direct(log, rates.astype(np.float32), tuning.direct_passes)
+        table._fit_direct(log, rates.astype(np.float32), workers)
         return table
 
     def _merged(
@@ -115,13 +120,17 @@ class PartnerTable:
         run_jobs(merge, jobs, len(counters))
         return merged._packed()
 
-    def _fit_direct(self, log: TimedLog, rates: Floats, passes: int) -> None:
+    def _fit_direct(self, log: TimedLog, rates: Floats, workers: int) -> None:
         """Counts credit an item for all that its companions bring. These weights credit only its own part."""
         weights = np.empty(len(self.partners), np.float32)
         read_direct(self.values, weights)
-        for _ in range(passes):
-            for sets in _item_sets(log):
-                step_direct(*sets, self.offsets, self.partners, weights, rates)
+        states = np.zeros((workers, len(rates), 2), np.float32)
+
+        def step(worker: int, sets: Ragged) -> None:
+            step_direct(*sets, self.offsets, self.partners, weights, rates, states[worker])
+
+        for sets in _item_sets(log):
+            run_jobs(step, map(sets.part, runs(sets.offsets, JOB // 8)), workers)
         write_direct(self.values, weights)
 
     def to_arrays(self) -> Arrays:

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eges_c._native import builds
-from eges_c._native.rows import mean_rows, randomise
 from eges_c._util.arrays import CACHE_LINE, Floats, Rows, aligned_zeros, round_up, spans
 from eges_c._util.disk_arrays import zeros_on_disk
 from eges_c._util.lazy import lazy
@@ -99,12 +98,12 @@ class Weights:
         return weights
 
     def randomise(self, workers: int) -> None:
-        table, settings = self.table, self.settings
+        table, settings, loops = self.table, self.settings, builds.load("eges_c._native.rows")
         bound = self.objective.start_bound(settings.vector_size)
         seed = int(np.random.SeedSequence(settings.seed).generate_state(1, np.uint64)[0])
 
         def fill(_: int, rows: slice) -> None:
-            randomise(table, rows.start, rows.stop, self.n_learned, bound, seed)
+            loops.randomise(table, rows.start, rows.stop, self.n_learned, bound, seed)
             if self.objective.adagrad:
                 table[rows, self.layout.accumulator] = settings.learning.first_accumulator
 
@@ -158,10 +157,10 @@ class Weights:
         if np.array_equal(own, np.arange(len(own))):
             return self.contexts[: len(own)]
         table, width = self.table[self.first_context :], self.layout.width
-        by_value = mean_rows(table, *self.side.held.inverted(self.side.n_values), width)
+        by_value = _means(table, self.side.held.inverted(self.side.n_values), width)
         contexts = self.zeros(len(own), width)
         for span in spans(len(own), BLOCK):
-            contexts[span] = mean_rows(by_value, held.offsets[span.start : span.stop + 1], held.values, width)
+            contexts[span] = _means(by_value, held.take(np.arange(span.start, span.stop)), width)
             warm = span.start + np.flatnonzero(own[span] >= 0)
             contexts[warm] = table[own[warm], :width]
         return contexts[:, : self.settings.vector_size]
@@ -173,3 +172,10 @@ class Weights:
 
     def _bags(self, held: Ragged) -> Any:
         return builds.load("eges_c._train").Bags(self, held)
+
+
+def _means(table: Floats, lists: Ragged, width: int) -> Floats:
+    means, lengths = np.empty((lists.n_lists, width), np.float32), lists.lengths
+    shares = np.float32(1) / lengths.repeat(lengths).astype(np.float32)
+    builds.load("eges_c._native.rows").sum_rows(table, lists, shares, means)
+    return means

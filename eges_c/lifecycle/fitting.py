@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
+from eges_c.lifecycle.ranker_fitting import start_from_counts
 from eges_c._util.atomic import PathLike
 from eges_c.data.provenance import Provenance
 from eges_c.data.weights import Weights
@@ -39,6 +40,8 @@ class Run:
         if self.checkpoint is not None:
             checkpoint = Checkpoint(self.checkpoint, self.checkpoint_every, trainer)
         fitted = ranker()
+        if data.older is None:
+            start_from_counts(trainer.weights, fitted, self.workers)
         latest: tuple[int, Preview] | None = None
 
         def snapshot(weights: Weights, losses: Sequence[float]) -> Snapshot:

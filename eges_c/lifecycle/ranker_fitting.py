@@ -11,6 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from eges_c.ranking.reranker import Lesson
+from eges_c.ranking.popularity import popularity_bias
+from eges_c.data.weights import Weights
+from eges_c.training.smoothing import smooth
 from eges_c._util.arrays import Floats, Mask, Offsets
 from eges_c._util.ragged import Ragged
 from eges_c.counts.events import Events, TimedLog, bounds, changes
@@ -25,17 +29,9 @@ from eges_c.ranking.ranker import NEXT, USER, Ranker
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.settings import Settings
 from eges_c.training.training_set import TrainingSet
-from eges_c.tuning import Reranking
+from eges_c.tuning import Reranking, Smoothing
 
 HISTORY = 200  # the most events before a case's target
-
-
-class Lesson(NamedTuple):
-    """Each history should lead to each of its targets."""
-
-    histories: Histories
-    targets: Ragged
-    importance: Floats
 
 
 def first_ranker(corpus: Corpus, catalogue: Catalogue, settings: Settings, workers: int) -> Ranker | None:
@@ -65,8 +61,13 @@ def later_ranker(old: Snapshot, corpus: Corpus, catalogue: Catalogue, workers: i
     if ranker.partners:
         events = clock.read(corpus, old.items).miniature(ranker.tuning.most_events)
         lesson = _next_lesson(events, np.ones(len(events), np.bool_), old.warm, ranker.tuning, seed)
-        ranker = _taught(ranker, old, NEXT, lesson, workers)
+        ranker = _taught(ranker, old, NEXT, [lesson], workers)
     return ranker.aligned(catalogue.items).with_log(clock.read(corpus, catalogue.items), workers)
+
+
+def start_from_counts(weights: Weights, ranker: Ranker | None, workers: int) -> None:
+    if weights.settings.starts_from_counts and ranker and (table := ranker.aligned(weights.items).partners):
+        smooth(weights, Ragged(table.offsets, table.partners), table.met(), Smoothing(), workers)
 
 
 def _fitted_by_pilot(
@@ -80,20 +81,21 @@ def _fitted_by_pilot(
     if len(events) < log.corpus.n_tokens / 2:
         settings = replace(settings, epochs=None)  # those of the whole log would be too few for a part
     side = catalogue.side.select(catalogue.items.take(np.unique(events.items)))
-    past = events.take(events.times < cut).as_sequences(catalogue.items, log.corpus.users)
+    lots = np.random.default_rng(settings.seed).random(len(catalogue))
+    hidden = (lots < tuning.hidden_share) & (catalogue.side.held.lengths > 0)
+    past = events.take((events.times < cut) & ~hidden[events.items]).as_sequences(catalogue.items, log.corpus.users)
     pilot = _pilot(past, Catalogue.of(past, side), replace(clock, now=cut), settings, tuning, workers)
     events = replace(events, items=pilot.items.rows(catalogue.items)[events.items])
     events = events.take(events.items >= 0)
-    ranker = _taught(
-        ranker,
-        pilot,
-        NEXT,
-        _next_lesson(events, events.times >= cut, pilot.warm, tuning, settings.seed),
-        workers,
-    )
+    held, hidden = events.times >= cut, hidden[catalogue.items.rows(pilot.items)]
+    lessons = [
+        _next_lesson(events, held, pilot.warm | hidden, tuning, settings.seed, ~pilot.warm),
+        _next_lesson(events, held, hidden, replace(tuning, one_item_cases=0, most_cases=tuning.cold_cases), settings.seed),
+    ]
+    ranker = _taught(ranker, pilot, NEXT, lessons, workers)
     if log.real or log.by_sessions:
         lesson = _user_lesson(events.by_user(), cut, pilot.warm, clock, tuning, settings.seed)
-        ranker = _taught(ranker, pilot, USER, lesson, workers)
+        ranker = _taught(ranker, pilot, USER, [lesson], workers)
     return ranker
 
 
@@ -105,20 +107,22 @@ def _pilot(
     negative = min(settings.n_negatives(past.n_tokens), tuning.pilot_negative)
     settings = replace(settings, epochs=max(round(tuning.pilot_epochs * epochs), 1), negative=negative)
     trainer = TrainingSet(past, catalogue, settings).start(workers)
-    trainer.run(range(trainer.n_steps))
     counted = Ranker.empty(catalogue.items, clock, tuning, True).with_log(
         TimedLog(past, catalogue.items, True), workers
     )
-    return Snapshot.build(trainer.weights, catalogue, Provenance(), counted, (), workers)
+    start_from_counts(trainer.weights, counted, workers)
+    trainer.run(range(trainer.n_steps))
+    pilot = Snapshot.build(trainer.weights, catalogue, Provenance(), counted, (), workers)
+    return replace(pilot, stored_bias=popularity_bias(pilot.catalogue, pilot.warm, pilot.weights, False))
 
 
-def _taught(ranker: Ranker, model: Snapshot, task: str, lesson: Lesson, workers: int) -> Ranker:
+def _taught(ranker: Ranker, model: Snapshot, task: str, lessons: list[Lesson], workers: int) -> Ranker:
     """Fit one network on a lesson as `model` describes it."""
     tuning, seed = ranker.tuning, model.weights.settings.seed
-    if len(lesson.importance) < tuning.least_cases or model.ranker is None or model.reranker is None:
+    if len(lessons[0].importance) < tuning.least_cases or model.ranker is None or model.reranker is None:
         return ranker
     # A cold item may be in the catalogue only because a later event has it, and would look like a sure hit.
-    examples = model.reranker.examples(*lesson, model.warm, workers)
+    examples = model.reranker.examples(lessons, workers)
     if len(examples.usable) < tuning.least_cases:
         return ranker
     if network := ranker.networks.get(task):
@@ -129,7 +133,7 @@ def _taught(ranker: Ranker, model: Snapshot, task: str, lesson: Lesson, workers:
     return replace(ranker, networks=ranker.networks | {task: network}, fitted_totals=totals)
 
 
-def _next_lesson(events: Events, held: Mask, warm: Mask, tuning: Reranking, seed: int) -> Lesson:
+def _next_lesson(events: Events, held: Mask, warm: Mask, tuning: Reranking, seed: int, cold=None) -> Lesson:
     """Make cases of held-out events, each after the earlier events of its timeline."""
     rng, firsts = np.random.default_rng(seed), changes(events.timelines)
     timelines = firsts.cumsum() - 1
@@ -137,9 +141,12 @@ def _next_lesson(events: Events, held: Mask, warm: Mask, tuning: Reranking, seed
     stops = stops[_thinned(timelines[stops], tuning, rng)]
     starts = np.maximum(np.flatnonzero(firsts)[timelines[stops]], stops - HISTORY)
     again = rng.permutation(stops[stops - starts > 1])[: tuning.one_item_cases]
+    if cold is not None:
+        more = np.flatnonzero(held & warm[events.items] & ~firsts & np.roll(cold[events.items], 1))
+        again = np.append(again, rng.permutation(more)[: tuning.cold_cases])
     starts, stops = np.append(starts, again - 1), np.append(stops, again)
     histories = Histories(Ragged.slices(events.items, starts, stops))
-    return Lesson(histories, Ragged.singles(events.items[stops]), events.weights[stops])
+    return Lesson(histories, Ragged.singles(events.items[stops]), events.weights[stops], warm)
 
 
 def _user_lesson(
@@ -155,7 +162,7 @@ def _user_lesson(
     histories = Histories.of_users(
         past.take(np.isin(past.users, later.users)), clock.real, cut, clock, tuning
     )
-    return Lesson(histories, Ragged(bounds(later.users), later.items), later.weights)
+    return Lesson(histories, Ragged(bounds(later.users), later.items), later.weights, warm)
 
 
 def _thinned(owners: NDArray[Any], tuning: Reranking, rng: np.random.Generator) -> Offsets:

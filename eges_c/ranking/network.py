@@ -12,7 +12,7 @@ from eges_c._util.storage import Arrays, checked
 from eges_c._util.threads import run_jobs
 from eges_c.tuning import Reranking
 
-MEASURED = 2000  # cases from which the features' means and spreads are taken
+MEASURED = 500  # cases from which the features' means and spreads are taken
 RARE = 0.01  # the share of a feature's values that are too low to learn much about
 WARM_UP = 20  # steps over which the rate rises
 
@@ -41,7 +41,7 @@ class Network:
     @classmethod
     def blank(cls, examples: Examples, tuning: Reranking, seed: int) -> "Network":
         """Return a network that adds nothing to the formula yet."""
-        some = examples.cases[examples.usable[:MEASURED]].transpose(0, 2, 1)
+        some = examples.cases[examples.usable[:: len(examples.usable) // MEASURED + 1]].transpose(0, 2, 1)
         features = some[some[:, :, 0] == 1][:, :-1]  # the first feature is 0 in the padding
         mean, spread = features.mean(0, dtype=float), features.std(0, dtype=float)
         # A feature that never varied here, such as attributes that come later, must stay without effect.

@@ -10,10 +10,11 @@ from eges_c.data.weights import Weights
 from eges_c.tuning import Scoring
 
 
-def popularity_bias(catalogue: Catalogue, warm: Mask, weights: Weights) -> Floats:
+def popularity_bias(catalogue: Catalogue, warm: Mask, weights: Weights, discounted: bool = True) -> Floats:
     """Return the term that `recommend` adds for each item."""
     settings, scoring = weights.settings, weights.settings.scoring
-    traffic = catalogue.traffic.astype(float)
+    traffic, n_served = catalogue.traffic.astype(float), len(warm)
+    warm = np.pad(warm, (0, len(catalogue) - n_served))
     events = traffic + scoring.warm_pseudo_events
     if warm.any() and not warm.all():
         logs = np.log(events[warm])
@@ -22,11 +23,12 @@ def popularity_bias(catalogue: Catalogue, warm: Mask, weights: Weights) -> Float
         )
         guess = np.exp(np.minimum(guess, logs.max()))
         # The busier the shop, the more it says about an item that nobody has clicked it.
-        events[~warm] = (traffic + guess / max(scoring.cold_discount, guess[warm].mean()))[~warm]
+        discount = max(scoring.cold_discount, guess[warm].mean()) if discounted else 1
+        events[~warm] = (traffic + guess / discount)[~warm]
     bias = settings.ns_exponent * np.log(events)
     if traffic.any():
         bias -= np.log(survival(traffic, settings.sample))
-    return np.asarray(bias, np.float32)
+    return np.asarray(bias[:n_served], np.float32)
 
 
 def usual_odds(traffic: Floats, scoring: Scoring) -> Floats:

@@ -1,9 +1,9 @@
 """Rank in two stages: gather candidates from vectors and counts, then score each with a network."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,15 @@ from eges_c.ranking.ranker import Ranker
 from eges_c.ranking.scorer import Scorer, by_kind
 
 JOB = 64  # histories
+
+
+class Lesson(NamedTuple):
+    """Each history should lead to each of its targets, rather than to another of the `rivals`."""
+
+    histories: Histories
+    targets: Ragged
+    importance: Floats
+    rivals: Mask
 
 
 class Reranker(Method):
@@ -84,18 +93,24 @@ class Reranker(Method):
         batches = _Batches(self, history, 0, scope)
         return list(batches.states[0].candidates(0, batches.nearest()))
 
-    def examples(
-        self, histories: Histories, targets: Ragged, importance: Floats, allowed: Mask, workers: int
-    ) -> Examples:
-        """Describe a case for each of each history's targets, with rivals among the allowed items."""
-        allowed = np.pad(allowed, (0, len(self.popularity) - len(allowed)))
-        scope = Scope(allowed, np.flatnonzero(allowed).astype(np.int32), False, None, workers)
-        batches = _Batches(self, histories, 0, scope)
-        nearest, n_features = batches.nearest(), builds.load("eges_c._native.reranking").FEATURES
-        cases = np.zeros((len(targets.values), n_features + 1, self.tuning.sampled), np.float32)
+    def examples(self, lessons: Sequence[Lesson], workers: int) -> Examples:
+        """Describe a case for each of each history's targets."""
+        importance = np.concatenate([lesson.importance for lesson in lessons])
+        n_features, first = builds.load("eges_c._native.reranking").FEATURES, 0
+        cases = np.zeros((len(importance), n_features + 1, self.tuning.sampled), np.float32)
         written = np.zeros(len(cases), np.bool_)
-        batches.run(lambda batch, *span: batch.sample(*span, nearest, *targets, cases, written))
+        for lesson in lessons:
+            if len(lesson.importance):
+                self._sample(lesson, cases[first:], written[first:], workers)
+            first += len(lesson.importance)
         return Examples(cases, importance, np.flatnonzero(written))
+
+    def _sample(self, lesson: Lesson, cases: Floats, written: Mask, workers: int) -> None:
+        allowed = np.pad(lesson.rivals, (0, len(self.popularity) - len(lesson.rivals)))
+        scope = Scope(allowed, np.flatnonzero(allowed).astype(np.int32), False, None, workers)
+        batches = _Batches(self, lesson.histories, 0, scope)
+        nearest = batches.nearest()
+        batches.run(lambda batch, *span: batch.sample(*span, nearest, *lesson.targets, cases, written))
 
 
 class _Batches:

@@ -96,8 +96,7 @@ class Snapshot:
     @lazy
     def bias(self) -> Floats:
         if (bias := self.stored_bias) is None:
-            warm = np.pad(self.warm, (0, len(self.catalogue) - len(self.warm)))
-            bias = popularity_bias(self.catalogue, warm, self.weights)[: len(self.warm)]
+            bias = popularity_bias(self.catalogue, self.warm, self.weights)
         freeze(bias)
         return bias
 

@@ -1,0 +1,76 @@
+"""Start the weights from counted partners, which saves most of the epochs that noise would need.
+
+A step replaces each item's vector by a weighted mean of its own, its partners' and its values', where a
+value's is the mean of its holders'. That alone would draw all vectors together, so the step then whitens
+them. It is the block power method: a few steps turn noise toward the leading eigenvectors of the graph.
+"""
+
+import numpy as np
+
+from eges_c._native import builds
+from eges_c._util.arrays import Floats, spans
+from eges_c._util.ragged import Ragged, offsets_of, runs
+from eges_c._util.threads import run_jobs
+from eges_c.data.weights import Weights
+from eges_c.tuning import Smoothing
+
+JOB = 1 << 11  # items
+
+
+def smooth(weights: Weights, partners: Ragged, counts: Floats, tuning: Smoothing, workers: int) -> None:
+    """`partners` lists rows of the weights for each of their items, and `counts` how often each was met."""
+    loops, side, table = builds.load("eges_c._native.rows"), weights.side, weights.table
+    width, n_items = weights.layout.width, len(side)
+    items, values = table[:n_items, :width], table[n_items : weights.first_context, :width]
+    degrees = np.bincount(partners.owners, counts, n_items).astype(np.float32) + np.float32(1e-3)
+    pulls = counts * degrees[partners.values] ** np.float32(-tuning.damping)
+    pulls /= np.bincount(partners.owners, pulls, n_items).astype(np.float32)[partners.owners]
+    held, value_pulls = Ragged(side.offsets, side.codes + np.int32(n_items)), _value_pulls(weights, tuning)
+    holders = side.held.inverted(side.n_values)
+    shares = (1 / (holders.lengths + 1)).astype(np.float32).repeat(holders.lengths)
+    means, by_values = weights.zeros(n_items, width), np.empty((workers, JOB, width), np.float32)
+    sample = _typical(degrees, tuning)
+
+    def average_holders(_: int, span: slice) -> None:
+        loops.sum_rows(table, holders.part(span), shares, values[span])
+
+    def average(worker: int, span: slice) -> None:
+        extra = by_values[worker, : span.stop - span.start]
+        loops.sum_rows(table, partners.part(span), pulls, means[span])
+        loops.sum_rows(table, held.part(span), value_pulls, extra)
+        means[span] += extra + tuning.own_share * items[span]
+        loops.set_lengths(means[span], 1)
+
+    def whiten(_: int, span: slice) -> None:
+        loops.multiply(means[span], whitening, items[span])
+        loops.set_lengths(items[span], tuning.length)
+
+    for _ in range(tuning.steps):
+        run_jobs(average_holders, runs(holders.offsets, 16 * JOB), workers)
+        run_jobs(average, spans(n_items, JOB), workers)
+        whitening = _whitening(means[sample], tuning)
+        run_jobs(whiten, spans(n_items, JOB), workers)
+    run_jobs(average_holders, runs(holders.offsets, 16 * JOB), workers)
+    values *= tuning.value_scale
+
+
+def _value_pulls(weights: Weights, tuning: Smoothing) -> Floats:
+    side = weights.side
+    owners, fields = side.held.owners, side.field_of[side.codes]
+    cells = owners.astype(np.int64) * len(side.fields) + fields
+    useful = np.exp(weights.field_logits)[fields] if weights.attends else np.ones(len(fields))
+    pulls = useful / np.bincount(cells)[cells]
+    return (tuning.values_share * pulls / np.maximum(np.bincount(owners, pulls), 1)[owners]).astype(np.float32)
+
+
+def _typical(degrees: Floats, tuning: Smoothing):
+    reached = (degrees ** tuning.lean).cumsum(dtype=float)
+    return reached.searchsorted((np.arange(tuning.sampled) + 0.5) / tuning.sampled * reached[-1])
+
+
+def _whitening(vectors: Floats, tuning: Smoothing) -> Floats:
+    count, width = vectors.shape
+    # The identity records what Gram-Schmidt does to the coordinates, and keeps them independent.
+    rows = np.hstack([vectors.T, np.eye(width, dtype=np.float32) * (tuning.ridge * count / width) ** 0.5])
+    builds.load("eges_c._native.rows").orthonormalise(rows := np.ascontiguousarray(rows))
+    return np.ascontiguousarray(rows[:, count:].T)
