@@ -36,7 +36,7 @@ sanitize: $(VENV)/dev.ready
 # The primitives that a compiler without vector types gets.
 plain: $(VENV)/dev.ready
 	EGES_CFLAGS=-DEGES_PLAIN_C $(BUILD_COPY)
-	$(TEST_COPY) tests/test_train.py tests/vectors/test_search.py $(ARGS)
+	$(TEST_COPY) tests/test_train.py tests/test_search.py $(ARGS)
 
 clean:
 	rm -rf build dist eges_c/*.so eges_c/_native/*.so $(VENV)/*.ready

@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.harness import compare, in_fresh_process, peak_megabytes, planted_sessions, seconds
 from eges_c import EGES
-from eges_c.vectors.search import top_k
+from eges_c.search import top_k
 
 SAMPLE = 4096
 

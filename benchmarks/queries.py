@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 from benchmarks.harness import compare, seconds
-from eges_c.vectors.search import Index, top_k, top_k_mixed
+from eges_c.search import Index, top_k, top_k_mixed
 
 
 def catalogue(n_items: int, dims: int) -> np.ndarray:

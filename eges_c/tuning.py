@@ -87,6 +87,19 @@ class Learning:
 
 
 @dataclass(frozen=True)
+class Sketching:
+    """How a vector field's codebook is fitted. The model keeps the codebook, and needs these no more."""
+
+    measured: int = 4096  # vectors that the principal components are taken from
+    power_steps: int = 5
+    whitening: float = 0.5
+    items_a_centre: int = 8
+    most_centres: int = 8192
+    clustered: int = 32_768  # vectors that the centres are fitted to
+    cluster_steps: int = 2
+
+
+@dataclass(frozen=True)
 class Smoothing:
     """How a first run's weights start from counted partners. Nothing later needs it, so it is not saved."""
 

@@ -30,7 +30,7 @@ from eges_c.training.locked_rows import with_locks
 from eges_c.training.trainer import Trainer
 from eges_c.training.word_choice import RULE_DISCARD, TrimRule, apply_rules, choose_words, effective_min_count
 from eges_c.vectors.keyed_vectors import KeyedVectors
-from eges_c.vectors.search import Index, all_scores, top_k
+from eges_c.search import Index, all_scores, top_k
 from eges_c.vectors.vector_files import as_python, maps_file
 
 KIND = "Word2Vec"

@@ -5,7 +5,8 @@ cdef enum:  # the rows of a table of features, which has a column for each candi
     FORMULA  # the score under ranking="vectors", without its popularity
     SIMILARITY  # by vectors, to each view of the history
     OVERLAP = SIMILARITY + N_VIEWS  # of attributes with each view, rare values counting more
-    REPEAT_RATE = OVERLAP + N_VIEWS  # the share of the item's events that repeat it
+    LIKENESS = OVERLAP + N_VIEWS  # the cosine of sketches with each view, averaged over the vector fields
+    REPEAT_RATE = LIKENESS + N_VIEWS  # the share of the item's events that repeat it
     RECENCY  # 1 / (1 + its age in the history), or 0 if it is new
     # Each of the rest is a count x that enters as ln(1 + x).
     OWN
@@ -16,6 +17,62 @@ cdef enum:  # the rows of a table of features, which has a column for each candi
 
 cdef enum:
     TASTE = N_VIEWS  # the queries are the views, the formula's taste, and then its proposers
+
+
+@cython.final
+cdef class Likeness:
+    """Compares the sketches of a candidate and of a history."""
+
+    cdef:
+        list memory
+        size n_fields, width
+        const int8_t** tables
+        const float[::1] weights
+        float* views  # for each field and view, the mean of the history's sketches at unit length
+        float* sketch
+
+    def __init__(self, list tables, const float[::1] weights):
+        cdef const int8_t[:, ::1] table
+        self.memory, self.n_fields, self.weights = [tables], len(tables), weights
+        self.tables = <const int8_t**>scratch(self.memory, self.n_fields * sizeof(int8_t*))
+        for field, table in enumerate(tables):
+            self.tables[field], self.width = &table[0, 0], table.shape[1]
+        self.views = <float*>scratch(self.memory, self.n_fields * N_VIEWS * self.width * sizeof(float))
+        self.sketch = <float*>scratch(self.memory, self.width * sizeof(float))
+
+    cdef inline float load(self, size field, size item) noexcept nogil:
+        """Put the item's sketch in `sketch`, and return what scales it to unit length."""
+        cdef size at
+        cdef const int8_t* numbers = self.tables[field] + item * self.width
+        cdef float* sketch = self.sketch
+        for at in range(self.width):
+            sketch[at] = numbers[at]
+        return 1 / sqrtf(dot(sketch, sketch, self.width) + <float>1e-6)
+
+    cdef void prepare(self, Shortlist history) noexcept nogil:
+        cdef size field, voter, view
+        cdef float scale, share
+        cdef float* mean
+        memset(self.views, 0, self.n_fields * N_VIEWS * self.width * sizeof(float))
+        for field in range(self.n_fields):
+            for voter in range(history.n_voters):
+                scale = self.weights[field] * self.load(field, history.touched[voter].item)
+                for view in range(N_VIEWS):
+                    mean = self.views + (field * N_VIEWS + view) * self.width
+                    share = history.touched[voter].own[view] / history.total[view]
+                    blend(mean, 1, mean, scale * share, self.sketch, self.width)
+
+    cdef inline void compare(self, size item, float* out, size stride) noexcept nogil:
+        cdef size field, view
+        cdef float scale
+        for view in range(N_VIEWS):
+            out[view * stride] = 0
+        for field in range(self.n_fields):
+            scale = self.load(field, item)
+            for view in range(N_VIEWS):
+                out[view * stride] += scale * dot(
+                    self.views + (field * N_VIEWS + view) * self.width, self.sketch, self.width
+                )
 
 
 @cython.final
@@ -38,6 +95,7 @@ cdef class Describer:
         float* source
         float* products  # of each query with four candidates
         float* holdings  # each value's weight in each view
+        Likeness likeness
 
     def __init__(self, reranker, Shortlist history):
         scorer, tuning, scoring = reranker.scorer, reranker.tuning, reranker.scorer.scoring
@@ -50,6 +108,7 @@ cdef class Describer:
         self.popularity, self.popularity_scale = reranker.popularity, reranker.popularity_scale
         self.repeat_rates, self.rarity = reranker.repeat_rates, reranker.rarity
         self.offsets, self.codes = reranker.held
+        self.likeness = Likeness(reranker.sketches, reranker.sketch_weights)
         self.vote_scale = [tuning.share_scale] * 2 + [tuning.count_scale] * 2 + [tuning.direct_scale]
         n_queries, self.memory = TASTE + 1 + scoring.proposers + 2, []  # products are taken in threes
         self.queries = <float*>scratch(self.memory, (n_queries + 1) * self.dims * sizeof(float))
@@ -102,6 +161,7 @@ cdef class Describer:
             if age < self.n_proposers:
                 self.add_source(TASTE + 1 + age, scale)
         self.hold_values()
+        self.likeness.prepare(self.history)
         self.context[0] = self.popularity[items[n - 1], 0] * self.popularity_scale[0]
         self.context[1], self.context[2] = n, <float>n / self.history.n_own
         self.context[3] = self.history.idle
@@ -141,6 +201,7 @@ cdef class Describer:
             self.compare_vectors(candidates + 4 * column, min(4, n - 4 * column), out + 4 * column, stride)
         for column in range(n):
             self.compare_values(candidates[column].item, out + column, stride)
+            self.likeness.compare(candidates[column].item, out + LIKENESS * stride + column, stride)
             self.look_up(candidates[column], out + column, stride)
         for row in range(4):
             for column in range(n):

@@ -8,13 +8,13 @@ is first clamped to its range. Callers check every shape and row number.
 
 cimport cython
 from libc.math cimport INFINITY, expf, logf, sqrtf
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
+from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from eges_c._native.best cimport Best, offer, replace_worst, row_of, score_of
 from eges_c._native.partner cimport AFTER, BEFORE, DIRECT, LATELY, widened
 from eges_c._native.random cimport random_unit
-from eges_c._native.simd cimport PAD, clamp, dot, dots, dots4, exps, signed_logs, weighted_sums
+from eges_c._native.simd cimport PAD, blend, clamp, dot, dots, dots4, exps, signed_logs, weighted_sums
 
 ctypedef Py_ssize_t size
 
@@ -31,13 +31,15 @@ FEATURES, PADDING = N_FEATURES, PAD
 ROWS = {  # what an explanation needs to know of a table of features
     "formula": FORMULA,
     "vectors": slice(FORMULA, OVERLAP),
-    "overlap": slice(OVERLAP, REPEAT_RATE),
+    "overlap": slice(OVERLAP, LIKENESS),
+    "likeness": slice(LIKENESS, REPEAT_RATE),
     "repeat rate": REPEAT_RATE,
     "own": slice(RECENCY, POPULARITY),
     "popularity": slice(POPULARITY, VOTES),
     "votes": slice(VOTES, CONTEXT),
     "last share": VOTES + LAST * N_VOTES + SHARE,
     "last overlap": OVERLAP + LAST,
+    "last likeness": LIKENESS + LAST,
 }
 
 

@@ -53,7 +53,11 @@ def unit(vectors: NDArray[Any]) -> NDArray[Any]:
 
 def rows_or_zeros(array: NDArray[Any], rows: Rows) -> NDArray[Any]:
     """Return `array[rows]`, with zeros where a row is -1."""
-    return np.concatenate([array, np.zeros((1, *array.shape[1:]), array.dtype)])[rows]
+    if not len(array):
+        return np.zeros((len(rows), *array.shape[1:]), array.dtype)
+    taken = array.take(rows, axis=0)
+    taken[rows < 0] = 0
+    return taken
 
 
 def scrambled(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:

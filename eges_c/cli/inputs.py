@@ -111,6 +111,8 @@ def describe_source(source: Any, form: str, side: "SideInfo | None") -> tuple[st
 
 def describe_side(side: "SideInfo") -> str:
     def rule(field: Any) -> str:
+        if field.codebook:
+            return f"clusters of vectors of {field.codebook.n_dimensions:,} numbers"
         if field.splits:
             return "words" if field.words else "list values"
         return "bins" if field.edges else "values"

@@ -153,7 +153,7 @@ def _show(
 def _listing(model: "EGES", entries: list[Given]) -> str:
     """Show titles or else a few fields, so that a person can judge the list."""
     side = model.catalogue.side
-    fields = [field.name for field in side.fields if not field.words][:SHOWN_FIELDS]
+    fields = [field.name for field in side.fields if not (field.words or field.codebook)][:SHOWN_FIELDS]
     titled = "title" in entries[0]
     rows = [["item", "score", *(["title"] if titled else fields)]]
     for entry in entries:

@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from eges_c.data.codebook import Directions
+from eges_c.data.vector_cells import VectorFields, Vectors
 from eges_c._util.arrays import Rows
 from eges_c._util.ragged import Ragged, offsets_of, owners_of
 from eges_c.data.fields import LISTS, Cell, plain
-from eges_c.data.vocabulary import Vocabulary
+from eges_c.data.vocabulary import Key, Vocabulary
 
 
 class FieldColumn(NamedTuple):
@@ -23,6 +25,14 @@ class FieldColumn(NamedTuple):
     picks: Rows
     rows: Rows | None = None  # None: one pick a row, in order
     texts: list[Cell] | None = None  # the cells as written, if they were read as numbers
+    vectors: Directions | None = None  # in a vector field, these take the place of `cells`
+
+    @classmethod
+    def of_vectors(cls, name: object, vectors: Vectors, picks: Rows | None = None) -> "FieldColumn":
+        """`picks` gives each row's cell, unless they are one for one."""
+        places = vectors.places if picks is None else vectors.places[picks]
+        rows = np.flatnonzero(places >= 0).astype(np.int32)
+        return cls(str(name), [], places[rows], rows, vectors=vectors.directions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +63,8 @@ class ItemTable:
 
     def _filled(self, column: FieldColumn) -> FieldColumn:
         rows = np.arange(len(self.owners), dtype=np.int32) if column.rows is None else column.rows
-        given = np.array([cell is not None for cell in column.cells], np.bool_)[column.picks]
+        missing = [at for at, cell in enumerate(column.cells) if cell is None]
+        given = ~np.isin(column.picks, missing)
         held = Ragged(offsets_of(np.bincount(rows[given], minlength=len(self.owners))), column.picks[given])
         donors = np.full(len(self.items), -1, np.int32)
         donors[self.owners[rows[given]]] = rows[given]
@@ -91,23 +102,36 @@ def object_column(name: object, values: Sequence[Any]) -> FieldColumn:
     return column_of(name, *factorise(values), rows)
 
 
+def any_column(
+    name: object, cells: Sequence[Any], picks: Rows | None, table: ItemTable, wanted: VectorFields
+) -> FieldColumn:
+    """Make a column of vectors or of values, where row r of the table holds `cells[picks[r]]` or `cells[r]`."""
+
+    def item_at(cell: int) -> Key:
+        return table.items[table.owners[cell if picks is None else np.argmax(picks == cell)]]
+
+    if vectors := wanted.read_cells(name, cells, item_at):
+        return FieldColumn.of_vectors(name, vectors, picks)
+    return object_column(name, cells) if picks is None else column_of(name, cells, picks)
+
+
 def _as_list(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return value.ravel().tolist() if value.dtype.kind in "iuU" else list(value.ravel())
     return value if isinstance(value, LISTS) else (value,)
 
 
-def from_mapping(records: Mapping[Any, Any], names: Sequence[str] = ()) -> ItemTable:
+def from_mapping(records: Mapping[Any, Any], names: Sequence[str], wanted: VectorFields) -> ItemTable:
     """Read {item: {field: value}} or {item: (value, ...)}, whose first positions take `names`."""
-    items, owners = Vocabulary.encode(list(records))
+    table = ItemTable(*Vocabulary.encode(list(records)), [])
     rows = list(records.values())
     kinds = set(map(type, rows)) - {type(None)}
     if all(issubclass(kind, Mapping) for kind in kinds):
         rows = [row or {} for row in rows]
         # The fullest record comes first, so that leaving out a missing value does not reorder the fields.
         keys = dict.fromkeys(chain(max(rows, key=len, default=()), chain.from_iterable(rows)))
-        columns = [object_column(key, list(map(methodcaller("get", key), rows))) for key in keys]
-        return ItemTable(items, owners, columns)
+        cells = ((key, list(map(methodcaller("get", key), rows))) for key in keys)
+        return replace(table, columns=[any_column(*named, None, table, wanted) for named in cells])
     if not all(issubclass(kind, tuple | list | np.ndarray) for kind in kinds):
         shapes = " and ".join(sorted(kind.__name__ for kind in kinds))
         raise TypeError(
@@ -121,8 +145,8 @@ def from_mapping(records: Mapping[Any, Any], names: Sequence[str] = ()) -> ItemT
         )
     rows = [(None,) * widths[0] if row is None else row for row in rows]
     names = [*names, *map(str, range(len(names), widths[0]))]
-    columns = [object_column(names[at], list(map(itemgetter(at), rows))) for at in range(widths[0])]
-    return ItemTable(items, owners, columns)
+    cells = ((names[at], list(map(itemgetter(at), rows))) for at in range(widths[0]))
+    return replace(table, columns=[any_column(*named, None, table, wanted) for named in cells])
 
 
 def is_pandas(table: object) -> bool:
@@ -141,7 +165,7 @@ def lacks_id(ids: Any) -> Any:
     return (ids.isna() | ids.isin([""])).to_numpy()
 
 
-def from_pandas(frame: Any, item: int, fields: Iterable[tuple[str, int]]) -> ItemTable:
+def from_pandas(frame: Any, item: int, fields: Iterable[tuple[str, int]], wanted: VectorFields) -> ItemTable:
     """Read a pandas table, given the positions of its id column and of its fields."""
     ids = frame.iloc[:, item]
     if (missing := lacks_id(ids)).any():
@@ -151,15 +175,13 @@ def from_pandas(frame: Any, item: int, fields: Iterable[tuple[str, int]]) -> Ite
         if (broken := (keys != keys.round()) | (abs(keys) >= 2 ** (np.finfo(keys.dtype).nmant + 1))).any():
             raise ValueError(f"column {ids.name!r} holds {keys[broken][0]}, which is not an exact id")
         keys = keys.astype(np.int64)
-    items, owners = Vocabulary.encode(keys)
-    return ItemTable(items, owners, [_series_column(name, frame.iloc[:, at]) for name, at in fields])
+    table = ItemTable(*Vocabulary.encode(keys), [])
+    columns = [any_column(name, *_series_cells(frame.iloc[:, at]), table, wanted) for name, at in fields]
+    return replace(table, columns=columns)
 
 
-def _series_column(name: str, series: Any) -> FieldColumn:
-    if series.dtype == np.float16:  # which pandas cannot factorise
-        return object_column(name, list(series.to_numpy()))
-    if series.dtype == object or series.dtype.type is list:
-        return object_column(name, series.tolist())
+def _series_cells(series: Any) -> tuple[Any, Rows | None]:
+    if series.dtype == np.float16 or series.dtype == object or series.dtype.type is list:
+        return list(series.to_numpy()), None  # which pandas cannot factorise
     picks, distinct = series.factorize(use_na_sentinel=False)
-    values = distinct.to_numpy() if distinct.dtype.kind == "f" else distinct.tolist()
-    return column_of(name, values, picks.astype(np.int32))
+    return distinct.to_numpy() if distinct.dtype.kind == "f" else distinct.tolist(), picks.astype(np.int32)

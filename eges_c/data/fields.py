@@ -14,6 +14,7 @@ from uuid import UUID
 
 import numpy as np
 
+from eges_c.data.codebook import Codebook
 from eges_c import defaults
 from eges_c._util.arrays import Rows
 from eges_c.data.names import fold
@@ -33,6 +34,12 @@ _SPELLED = (datetime.date, datetime.time, datetime.timedelta, UUID)
 _TRUTHS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
+def is_missing(value: Any) -> bool:
+    if isinstance(value, float | np.floating):
+        return math.isnan(value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant")
+
+
 def plain(value: Any) -> Cell:
     """Give a value the one spelling that it has in every kind of table; None if it is missing."""
     if isinstance(value, str):
@@ -42,7 +49,7 @@ def plain(value: Any) -> Cell:
         return "true" if value else "false"
     if isinstance(value, int | np.integer) and not isinstance(value, np.timedelta64):
         return int(value)
-    if value is None or type(value).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+    if is_missing(value):
         return None
     if isinstance(value, np.datetime64 | np.timedelta64):
         return plain(value.astype(f"{value.dtype.kind}8[us]").item())
@@ -77,13 +84,14 @@ def _words(text: str) -> dict[str, None]:
 
 @dataclass(frozen=True)
 class Field:
-    """A named field, which splits text on a separator or into words, bins numbers, or does neither."""
+    """A named field, which splits text on a separator or into words, bins numbers, holds vectors, or none."""
 
     name: str
     separator: str | None = None
     words: bool = False
     edges: tuple[float, ...] | None = None  # A bin includes its lower edge.
     every_word: bool = False  # the rule of format-1 files: no limit, and no pairs of characters
+    codebook: Codebook | None = None
 
     @classmethod
     def inferred(

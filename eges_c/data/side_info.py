@@ -1,13 +1,17 @@
 """Each item's field values, as integer codes."""
 
+import dataclasses
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 
-from eges_c._util.arrays import Mask, Offsets, Rows
+from eges_c.data.codebook import SKETCH, Codebook, Sketches
+from eges_c.data.vector_cells import VectorFields, other_length
+from eges_c._util.storage import checked, nested, section
+from eges_c._util.arrays import Mask, Offsets, Rows, rows_or_zeros
 from eges_c._util.lazy import lazy
 from eges_c._util.ragged import Ragged, are_offsets, offsets_of, owners_of
 from eges_c.data.columns import FieldColumn, ItemTable, factorise, object_column
@@ -28,6 +32,7 @@ class SideInfo:
     values: tuple[Vocabulary, ...]
     offsets: Offsets
     codes: Rows
+    sketches: dict[str, Sketches] = dataclasses.field(default_factory=dict)  # of each vector field, for each item
     raw: ItemTable | None = None  # Kept by read_items, so that a model can apply its own rules.
     stated: Mask | None = None  # [items, fields]: which cells were given, empty or not. None means all.
 
@@ -41,12 +46,16 @@ class SideInfo:
         items, owners, columns = item_table
         _check_names([field.name for field in fields])
         values: list[Vocabulary] = []
-        pairs = []
+        pairs, sketches = [], {}
         for field, column in zip(fields, columns, strict=True):
-            vocabulary, rows, picks = _apply(field, column)
+            if field.codebook:
+                sketches[field.name] = _sketched(field.codebook, column, item_table)
+                vocabulary, rows, picks = _centres(field.codebook, sketches[field.name], owners)
+            else:
+                vocabulary, rows, picks = _apply(field, column)
             pairs.append(_pairs(rows, picks + sum(map(len, values))))
             values.append(vocabulary)
-        side = cls(items, tuple(fields), tuple(values), *_group(pairs, len(owners)))
+        side = cls(items, tuple(fields), tuple(values), *_group(pairs, len(owners)), sketches)
         return side if len(owners) == len(items) else side._without_repeats(owners)
 
     def __len__(self) -> int:
@@ -88,9 +97,27 @@ class SideInfo:
             raise ValueError(f"there is no field {name!r}; the fields are: {known}")
         return at
 
+    def value_position(self, name: object) -> int:
+        """Return the position of a field whose values are to be compared."""
+        if self.fields[at := self.field_position(name)].codebook:
+            raise ValueError(f"field {name!r} holds vectors, which have no values to compare: name another field")
+        return at
+
+    def rule(self, name: str) -> Field | None:
+        """Return a field's rule. An empty column has none yet."""
+        at = self.find_field(name)
+        return self.fields[at] if at is not None and len(self.values[at]) else None
+
+    def vector_fields(self) -> VectorFields:
+        """Tell a reader which of these fields hold vectors, and which do not."""
+        rules = [field for field, values in zip(self.fields, self.values, strict=True) if len(values)]
+        asked = {fold(field.name): field.codebook.n_dimensions for field in rules if field.codebook}
+        return VectorFields({**asked}, {fold(field.name) for field in rules} - asked.keys())
+
     def select(self, items: Vocabulary) -> "SideInfo":
         """Align to exactly these items, and keep the values that they use, in order of first use."""
-        offsets, codes = self.held.take(self.items.rows(items))
+        rows = self.items.rows(items)
+        offsets, codes = self.held.take(rows)
         first_use = np.full(self.n_values, len(codes), np.int64)
         np.minimum.at(first_use, codes, np.arange(len(codes)))
         renumbered = np.empty(self.n_values, np.int32)
@@ -101,7 +128,8 @@ class SideInfo:
             renumbered[start + order] = np.arange(len(order)) + sum(map(len, values))
             values.append(vocabulary.take(order))
         pairs = _pairs(owners_of(offsets), renumbered[codes])
-        return SideInfo(items, self.fields, tuple(values), *_group([pairs], len(items)))
+        sketches = {name: rows_or_zeros(table, rows) for name, table in self.sketches.items()}
+        return SideInfo(items, self.fields, tuple(values), *_group([pairs], len(items)), sketches)
 
     def merged(self, newer: "SideInfo") -> "SideInfo":
         """Let the cells that `newer` states replace these. New items, fields and values follow the old."""
@@ -117,7 +145,7 @@ class SideInfo:
             elif replace(field, name=fields[at].name) == fields[at]:
                 values[at] = values[at].union(vocabulary)
             else:
-                raise ValueError(f"field {field.name!r} is split or binned in two different ways")
+                raise ValueError(f"field {field.name!r} is read in two different ways")
         both = SideInfo(self.items.union(newer.items), tuple(fields), tuple(values), self.offsets, self.codes)
         rows, recoded = both.items.rows(newer.items), self.codes_in(both)
         stated = np.zeros((len(newer), len(fields)), np.bool_)
@@ -131,7 +159,15 @@ class SideInfo:
         sources[rows] = len(self) + np.arange(len(newer))
         offsets = np.concatenate([self.offsets, self.offsets[-1] + offsets[1:]])
         offsets, codes = Ragged(offsets, np.concatenate([recoded[self.codes], codes])).take(sources)
-        return replace(both, offsets=offsets, codes=codes)
+        sketches = {}
+        for at, field in enumerate(fields):
+            if field.codebook:
+                sketches[field.name] = table = np.zeros((len(both), SKETCH), np.int8)
+                table[: len(self)] = self.sketches.get(field.name, 0)
+                if at in places:
+                    new = newer.sketches.get(newer.fields[places.index(at)].name)
+                    table[rows[stated[:, at]]] = 0 if new is None else new[stated[:, at]]
+        return replace(both, offsets=offsets, codes=codes, sketches=sketches)
 
     def with_fields(self, wanted: Mask) -> "SideInfo":
         """Keep the marked fields."""
@@ -141,7 +177,8 @@ class SideInfo:
         held = self.held.renumbered(np.where(kept, kept.cumsum(dtype=np.int32) - 1, -1))
         fields, values = tuple(compress(self.fields, wanted)), tuple(compress(self.values, wanted))
         stated = None if self.stated is None else self.stated[:, wanted]
-        return SideInfo(self.items, fields, values, *held, stated=stated)
+        sketches = {field.name: self.sketches[field.name] for field in fields if field.codebook}
+        return SideInfo(self.items, fields, values, *held, sketches, stated=stated)
 
     def codes_in(self, other: "SideInfo") -> Rows:
         """For each of these codes, return other's code for the same field and value, or -1."""
@@ -154,7 +191,7 @@ class SideInfo:
 
     def having(self, field: str, value: object) -> Mask:
         """Mark the items that have this value, or any in a list. Text that splits needs all its parts."""
-        at = self.field_position(field)
+        at = self.value_position(field)
         rule, cells = self.fields[at], object_column(field, [value]).cells
         if rule.splits:
             wanted = [parts for parts in map(rule.parts, cells) if parts]
@@ -167,14 +204,14 @@ class SideInfo:
         return mask
 
     def describe(self, row: int) -> dict[str, Key | list[Key]]:
-        """Return one item's values by field, several of them as a list."""
+        """Return one item's values by field, several of them as a list. Vectors are left out."""
         codes = self.codes[self.offsets[row] : self.offsets[row + 1]]
         groups = np.split(codes, np.searchsorted(codes, self.field_starts[1:]))
         described: dict[str, Key | list[Key]] = {}
         for field, vocabulary, start, group in zip(
             self.fields, self.values, self.field_starts, groups, strict=False
         ):
-            if values := vocabulary.keys((group - start).astype(np.int32)):
+            if not field.codebook and (values := vocabulary.keys((group - start).astype(np.int32))):
                 described[field.name] = values if len(values) > 1 else values[0]
         return described
 
@@ -182,20 +219,30 @@ class SideInfo:
         arrays: dict[str, Any] = {"offsets": self.offsets, "codes": self.codes}
         for at, vocabulary in enumerate([self.items, *self.values]):
             arrays |= {f"ids{at}.{name}": array for name, array in vocabulary.to_arrays().items()}
-        return {"fields": [asdict(field) for field in self.fields]}, arrays
+        for at, field in enumerate(self.fields):
+            if field.codebook:
+                arrays |= nested(f"vectors{at}", field.codebook.to_arrays() | {"sketches": self.sketches[field.name]})
+        rules = ({key: value for key, value in vars(field).items() if key != "codebook"} for field in self.fields)
+        return {"fields": list(rules)}, arrays
 
     @classmethod
     def from_arrays(cls, meta: dict[str, Any], arrays: dict[str, Any]) -> "SideInfo":
         """Undo `to_arrays`, checking all that the native loops trust."""
         try:
-            fields = tuple(map(_stored_field, meta["fields"]))
+            vectors = [section(f"vectors{at}", arrays) for at in range(len(meta["fields"]))]
+            fields = tuple(map(_stored_field, meta["fields"], vectors))
             items, *values = (
                 Vocabulary.from_arrays(
                     {name.partition(".")[2]: a for name, a in arrays.items() if name.startswith(f"ids{at}.")}
                 )
                 for at in range(len(fields) + 1)
             )
-            side = cls(items, fields, tuple(values), arrays["offsets"], arrays["codes"])
+            sketches = {
+                field.name: checked(stored, "sketches", np.int8, len(items), SKETCH)
+                for field, stored in zip(fields, vectors, strict=True)
+                if stored
+            }
+            side = cls(items, fields, tuple(values), arrays["offsets"], arrays["codes"], sketches)
         except (KeyError, TypeError) as error:
             raise ValueError(f"the stored side information is incomplete: {error}") from error
         _check_names([field.name for field in fields])
@@ -249,16 +296,45 @@ def _check_names(names: list[str]) -> None:
         raise ValueError(f"two fields are named {repeated[0]!r}")
 
 
-def _stored_field(stored: dict[str, Any]) -> Field:
+def _stored_field(stored: dict[str, Any], vectors: dict[str, Any]) -> Field:
     separator, edges = stored["separator"], stored["edges"]
     edges = None if edges is None else tuple(sorted(map(float, edges)))
     words = bool(stored["words"])
     every_word = bool(stored.get("every_word", words))  # A model keeps the rule that it was trained with.
-    return Field(str(stored["name"]), str(separator) if separator else None, words, edges, every_word)
+    codebook = Codebook.from_arrays(vectors) if vectors else None
+    return Field(str(stored["name"]), str(separator) if separator else None, words, edges, every_word, codebook)
+
+
+def _sketched(codebook: Codebook, column: FieldColumn, table: ItemTable) -> Sketches:
+    """Return a sketch for each item."""
+    sketches, name = np.zeros((len(table.items), SKETCH), np.int8), column.name
+    if column.vectors is None or not len(column.vectors):
+        if any(cell is not None for cell in column.cells):
+            raise ValueError(f"field {name!r} holds vectors in the model: read it with vectors={name!r}")
+        return sketches
+    owners, length = table.owners[column.rows], column.vectors.shape[1]
+    if length != codebook.n_dimensions:
+        raise other_length(name, table.items[owners[0]], length, codebook.n_dimensions)
+    sketches[owners] = by_row = codebook.sketches(column.vectors, column.picks)
+    if len(table.owners) > len(table.items) and (differs := (sketches[owners] != by_row).any(1)).any():
+        item = table.items[owners[differs.argmax()]]
+        raise ValueError(f"item {item!r} is listed twice with different vectors in {name!r}: keep one row an item")
+    return sketches
+
+
+def _centres(codebook: Codebook, sketches: Sketches, owners: Rows) -> tuple[Vocabulary, Rows, Rows]:
+    """Return the centres that are some row's nearest, and which row holds which of them."""
+    rows = np.flatnonzero(sketches.any(1)[owners]).astype(np.int32)
+    nearest = codebook.nearest(sketches[owners[rows]])
+    used = np.bincount(nearest.ravel(), minlength=len(codebook.centres)) > 0
+    picks = (used.cumsum(dtype=np.int32) - 1)[nearest.ravel()]
+    return Vocabulary(np.flatnonzero(used)), rows.repeat(nearest.shape[1]), picks
 
 
 def _apply(field: Field, column: FieldColumn) -> tuple[Vocabulary, Rows, Rows]:
     """Return a column's values, and which row holds which of them."""
+    if column.vectors is not None and len(column.vectors):
+        raise ValueError(f"field {field.name!r} holds values in the model, and not vectors: name it in lists=")
     rows = np.arange(len(column.picks), dtype=np.int32) if column.rows is None else column.rows
     if field.splits:
         lengths: list[int] = []

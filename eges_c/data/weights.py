@@ -92,6 +92,10 @@ class Weights:
         """The part of each field's logit that all items share. It is measured, not trained."""
         return self.table[-1, self.layout.logits + 1 : self.layout.logits + self.n_logits]
 
+    def usefulness(self, side: SideInfo) -> Floats:
+        """Return the measured weight, up to 1, of each field of these weights or of later side information."""
+        return np.exp(np.pad(self.field_logits, (0, len(side.fields) - len(self.field_logits))))
+
     def copy(self) -> "Weights":
         weights = Weights(self.side, self.settings, self.on_disk)
         weights.table[:] = self.table

@@ -13,7 +13,7 @@ import numpy as np
 from eges_c._util.arrays import Floats, Offsets, Rows, pieces, spans, unit
 from eges_c._util.extras import require
 from eges_c._util.threads import run_jobs
-from eges_c.vectors.search import Index, all_scores, top_k
+from eges_c.search import Index, all_scores, top_k
 
 GROUP = 256  # queries on average: smaller groups need shorter shortlists, but each passes over all rows
 TRAINING_QUERIES, ITERATIONS = 32, 6  # for each group

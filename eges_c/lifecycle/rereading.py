@@ -21,7 +21,7 @@ Options = dict[str, Any]
 SPELLING = {"header", "delimiter", "encoding", "skip_bad_rows", "time_format"}
 # What the reader chose for the second option no longer holds once the first is given.
 DEPENDENT = {"gap": "session", "session": "gap", "time": "time_format"}
-FIELD_LISTS = ("lists", "words", "numeric")
+FIELD_LISTS = ("lists", "words", "numeric", "vectors")
 
 
 def log_options(first: Reading | None, given: Options, force: bool) -> Options:
@@ -37,6 +37,7 @@ def table_options(
     first: Reading | None, known: SideInfo, source: Any, given: Options, force: bool
 ) -> Options:
     """Return the arguments of `read_items` for a later table, which may lack any column."""
+    given = given | {"like": known}
     if first is None:
         return given
     _require_query(first, given, force, "item table", "read_items")

@@ -8,7 +8,7 @@ from eges_c._util.arrays import Mask, Offsets, Rows
 from eges_c._util.lazy import lazy
 from eges_c._util.ragged import Ragged, offsets_of
 from eges_c.data.side_info import SideInfo
-from eges_c.vectors.search import Conditions
+from eges_c.search import Conditions
 
 NO_CAP = np.iinfo(np.int32).max
 

@@ -9,7 +9,7 @@ from eges_c._util.arrays import Floats, Mask, Offsets, Rows, pieces, unit
 from eges_c._util.lazy import lazy
 from eges_c._util.ragged import Ragged
 from eges_c.ranking.histories import Histories
-from eges_c.vectors.search import Conditions, Index, all_scores, top_k
+from eges_c.search import Conditions, Index, all_scores, top_k
 
 PROBES = 256  # queries that stand for all
 BLOCK = 4096  # items that are scored against them at once

@@ -46,8 +46,7 @@ def usual_odds(traffic: Floats, scoring: Scoring) -> Floats:
 def _regress(side: SideInfo, warm: Mask, targets: Doubles, weights: Weights) -> Doubles:
     """Fit the warm items' targets to their values by ridge regression, and predict for all items."""
     # A useful field counts for more, and a list of k values for as much as one value.
-    owners, fields, strengths = side.held.owners, side.field_of[side.codes], np.ones(len(side.fields))
-    strengths[: len(weights.field_logits)] = np.exp(weights.field_logits)
+    owners, fields, strengths = side.held.owners, side.field_of[side.codes], weights.usefulness(side)
     cells = owners.astype(np.int64) * len(side.fields) + fields
     features, scoring = strengths[fields] / np.sqrt(np.bincount(cells)[cells]), weights.settings.scoring
 

@@ -37,7 +37,8 @@ class Reranker(Method):
 
     network: Network
 
-    def __init__(self, ranker: Ranker, partners: PartnerTable, scorer: Scorer, side: SideInfo) -> None:
+    def __init__(self, ranker: Ranker, partners: PartnerTable, scorer: Scorer, side: SideInfo, usefulness: Floats) -> None:
+        """`usefulness` has a weight for each field."""
         self.tuning = tuning = ranker.tuning
         self.partners, self.scorer, self.warm = partners, scorer, scorer.warm
         self.clock, self.mean_weight = ranker.trends.clock, ranker.mean_weight
@@ -51,6 +52,10 @@ class Reranker(Method):
         self.repeat_rates = (partners.repeats + tuning.prior_events * usual) / (events + tuning.prior_events)
         holders = np.bincount(side.codes, minlength=side.n_values)
         self.held, self.rarity = side.held, np.log((len(side) + 1) / (holders + 0.5), dtype=np.float32) ** 2
+        is_vector = np.array([field.codebook is not None for field in side.fields], np.bool_)
+        self.rarity[is_vector[side.field_of]] = 0  # their sketches say more than their centres do
+        self.sketches = [side.sketches[field.name] for field in side.fields if field.codebook]
+        self.sketch_weights = usefulness[is_vector] / max(usefulness[is_vector].sum(), 1)
         recent = ranker.trends.trending()[:n_served]
         busiest = np.argpartition(-recent, min(tuning.trending, n_served - 1))[: tuning.trending]
         self.trending = busiest[np.lexsort((busiest, -recent[busiest]))].astype(np.int32)

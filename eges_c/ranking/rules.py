@@ -100,10 +100,10 @@ class IndexedRules:
         if least := whole_number("min_events", options.get("min_events", 0), 0):
             allowed &= snapshot.catalogue.counts >= least
         same, different = (
-            set(map(side.field_position, _names(options, name))) for name in ("same", "different")
+            set(map(side.value_position, _names(options, name))) for name in ("same", "different")
         )
         caps = {
-            side.field_position(name): whole_number(f"max_per[{name!r}]", n, 1) for name, n in max_per.items()
+            side.value_position(name): whole_number(f"max_per[{name!r}]", n, 1) for name, n in max_per.items()
         }
         fields = (
             FieldRules.of(side, same, different, caps, self.fields)

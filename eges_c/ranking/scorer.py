@@ -12,7 +12,7 @@ from eges_c._util.ragged import Ragged
 from eges_c.data.weights import Weights
 from eges_c.ranking.histories import Histories
 from eges_c.ranking.method import Method, Scope
-from eges_c.vectors.search import Index, top_k_mixed
+from eges_c.search import Index, top_k_mixed
 
 
 class Scorer(Method):

@@ -20,7 +20,7 @@ from eges_c.ranking.ranker import NEXT, Ranker
 from eges_c.ranking.reranker import Reranker
 from eges_c.ranking.scorer import Scorer
 from eges_c.vectors.keyed_vectors import KeyedVectors
-from eges_c.vectors.search import Index
+from eges_c.search import Index
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,7 +118,8 @@ class Snapshot:
     def reranker(self) -> Reranker | None:
         if self.ranker is None or self.ranker.partners is None or not len(self.vectors):
             return None
-        return Reranker(self.ranker, self.ranker.partners, self.scorer, self.catalogue.side)
+        side = self.catalogue.side
+        return Reranker(self.ranker, self.ranker.partners, self.scorer, side, self.weights.usefulness(side))
 
     def reranker_for(self, task: str) -> Reranker | None:
         """Return None where no network was fitted for the task."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from eges_c._util.arrays import Floats, Rows
 from eges_c._util.ragged import Ragged
-from eges_c.vectors.search import Index, top_k
+from eges_c.search import Index, top_k
 
 NEIGHBOURS = 12
 STEPS = 300

@@ -50,7 +50,7 @@ def write_report(
     check_writable(path)
     summary, items = model.summary, model.wv.vocabulary
     if color_by is not None:
-        model.catalogue.side.field_position(color_by)  # refuses an unknown field
+        model.catalogue.side.value_position(color_by)  # refuses an unknown field
     if evaluation is not None and not isinstance(evaluation, Evaluation):
         evaluation = Evaluation.from_dict(evaluation)
     if evaluation is not None:

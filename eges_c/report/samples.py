@@ -60,7 +60,8 @@ class Showcase:
         vectors = unit(self.model.embeddings(self.items.keys(rows)))
         neighbours = nearest(vectors, self.model.workers)
         side = self.model.catalogue.side.select(self.items.take(rows))
-        fields = [at for at in range(len(side.fields)) if color_by is None or at == side.find_field(color_by)]
+        fields = [at for at, field in enumerate(side.fields) if not field.codebook]
+        fields = [side.value_position(color_by)] if color_by else fields
         colourings = [_by_field(side, at, neighbours, self.is_warm[rows]) for at in fields]
         colouring = (colourings[0] if color_by else _most_telling(colourings)) or self._by_popularity(rows)
         return ItemMap(rows, self.is_warm[rows], place(vectors, neighbours, self.rng), colouring)

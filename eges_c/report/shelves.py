@@ -13,7 +13,7 @@ from eges_c._util.text import short
 from eges_c.data.vocabulary import Key
 from eges_c.evaluation.holdout import HEAD_SHARE
 from eges_c.report.samples import Showcase
-from eges_c.vectors.search import Index, top_k
+from eges_c.search import Index, top_k
 
 BUSIEST = 1000  # items whose lists are searched and counted
 EXAMPLES, FACTS, MOST_RECOMMENDED = 2, 4, 10

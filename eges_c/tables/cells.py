@@ -28,8 +28,6 @@ _STYLES = {
 }
 _DECIMAL = re.compile(r"\d[.,\uff0e]\d")
 _OUTLINE = re.compile(r"\d+(\.\d+)?")
-_FLOAT = r"[-+]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
-_VECTOR = re.compile(rf"[\[{{(]\s*{_FLOAT}(?:[\s,;]+{_FLOAT})+\s*[\]}})]|{_FLOAT}(?:[\s,;|]+{_FLOAT}){{7,}}")
 
 
 def unmarked(cell: Cell, separator: str) -> Cell:
@@ -41,28 +39,6 @@ def unmarked(cell: Cell, separator: str) -> Cell:
             parts = object_column("", [ast.literal_eval(cell)]).cells
             return separator.join(str(part) for part in parts if part is not None) or None
     return cell
-
-
-def refuse_vectors(column: FieldColumn) -> None:
-    """Refuse equally long lists of fractional numbers, whose places a set of values would lose."""
-    if column.rows is None:
-        texts = [cell for cell in column.cells if cell is not None and cell != "[]"]
-        listed = all(isinstance(cell, str) and _VECTOR.fullmatch(cell) for cell in texts)
-        fractional = listed and any("." in str(cell) for cell in texts)
-        lengths = {len(re.findall(_FLOAT, str(cell))) for cell in texts if fractional}
-    else:
-        kinds = set(map(type, column.cells))
-        given = np.array([cell is not None for cell in column.cells], np.bool_)[column.picks]
-        lengths = (
-            set(np.bincount(column.rows[given]).tolist()) - {0}
-            if float in kinds and str not in kinds
-            else set()
-        )
-    if len(lengths) == 1 and (length := lengths.pop()) > 1:
-        raise ValueError(
-            f"field {column.name!r} holds vectors of {length} numbers, which are not supported: leave it "
-            "out with fields=, or name it in lists= if each number is a value, such as a size"
-        )
 
 
 def with_numbers(column: FieldColumn, delimiter: str | None, asked: bool = False) -> FieldColumn:

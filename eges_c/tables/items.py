@@ -5,10 +5,13 @@ import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from eges_c.data.codebook import BLOCK_NUMBERS, Codebook
+from eges_c.data.vector_cells import NumberLists, VectorFields
 from eges_c import defaults
 from eges_c._util.arrays import Rows
 from eges_c._util.ragged import offsets_of, owners_of
@@ -16,6 +19,7 @@ from eges_c.data import names
 from eges_c.data.columns import (
     FieldColumn,
     ItemTable,
+    any_column,
     column_of,
     from_pandas,
     is_pandas,
@@ -26,7 +30,7 @@ from eges_c.data.fields import Field
 from eges_c.data.names import fold
 from eges_c.data.side_info import SideInfo
 from eges_c.errors import BadRowError, NoItemsError
-from eges_c.tables.cells import refuse_vectors, unmarked, with_numbers
+from eges_c.tables.cells import unmarked, with_numbers
 from eges_c.tables.delimited import Dialect
 from eges_c.tables.sources import read_table
 from eges_c.tables.table import FRACTION, INTEGER, Encoder, Table, renumber
@@ -43,12 +47,14 @@ def read_items(
     separator: str = defaults.SEPARATOR,
     words: Names = None,
     numeric: Names = None,
+    vectors: Names = None,
     bins: int = defaults.BINS,
     header: Sequence[str] | None = None,
     delimiter: str | None = None,
     encoding: str = defaults.ENCODING,
     skip_bad_rows: bool = False,
     query: str | None = None,
+    like: SideInfo | None = None,
 ) -> SideInfo:
     """Read a table with one row an item.
 
@@ -59,16 +65,20 @@ def read_items(
         lists: The fields to split on `separator`. By default those in which it occurs.
         words: The fields to split into words. By default a title, a name and a description.
         numeric: The fields to cut into `bins` quantiles. By default those with many fractional numbers.
+        vectors: The fields that hold a vector. By default those with equally long lists of fractional numbers.
         header: The column names of a text file that has none.
         delimiter, encoding: Those of a text file.
         skip_bad_rows: Leave out ragged rows and rows with no id, with a warning. They are otherwise an error.
         query: A DuckDB SELECT over the table `source`, for a nested, long or otherwise unusual layout.
+        like: A model's `catalogue.side`, whose vector fields are to be read as it read them.
     """
     if not isinstance(separator, str) or not separator:
         raise ValueError(f"separator must be some text, such as '|', not {separator!r}")
     if not isinstance(bins, int | np.integer) or not 2 <= bins <= 10_000:
         raise ValueError(f"bins must be a whole number from 2 to 10,000, not {bins!r}")
-    rules = {"lists": lists, "words": words, "numeric": numeric}
+    rules = {"lists": lists, "words": words, "numeric": numeric, "vectors": vectors}
+    like = SideInfo.empty() if like is None else like
+    wanted = _vector_fields(rules, like)
     mentioned = [name for given in (item, fields, *rules.values()) for name in names.as_names(given)]
     known = names.usual("item") | {"id", *map(fold, mentioned)}
     dialect = Dialect(known, names.as_names(header), delimiter, encoding, skip_bad_rows)
@@ -92,11 +102,9 @@ def read_items(
         for option, given in rules.items():
             for name in names.as_names(given):
                 if chosen.setdefault(names.named(titles, name, option), option) != option:
-                    raise ValueError(f"field {name!r} is named in more than one of lists, words and numeric")
+                    raise ValueError(f"field {name!r} is named in more than one of {', '.join(rules)}")
         columns = []
         for at, column in enumerate(item_table.columns):
-            if chosen.get(at) != "lists":
-                refuse_vectors(column)
             if text_delimiter:
                 column = column._replace(cells=[unmarked(cell, separator) for cell in column.cells])
             if chosen.get(at) == "numeric" or (at not in chosen and (numeric is None or text_delimiter)):
@@ -107,7 +115,8 @@ def read_items(
         )
         item_table = item_table.filled()
         built = [
-            _field(column, item_table.sample(column), chosen.get(at), rules, separator, bins)
+            vector_rule(column, like.rule(column.name))
+            or _field(column, item_table.sample(column), chosen.get(at), rules, separator, bins)
             for at, column in enumerate(item_table.columns)
         ]
         try:
@@ -128,16 +137,29 @@ def read_items(
         if skip_bad_rows:
             _report(int((unnamed := lacks_id(frame.iloc[:, at])).sum()), "the table")
             frame = frame[~unnamed]
-        return finish(from_pandas(frame, at, kept), titles[at])
+        return finish(from_pandas(frame, at, kept, wanted), titles[at])
 
     def read(table: Table) -> SideInfo:
         at, kept = _find_columns(table.names, item, fields)
-        item_table = _item_table(table, at, kept, skip_bad_rows)
+        item_table = _item_table(table, at, kept, skip_bad_rows, wanted)
         if table.delimiter and not (header or item or query) and fold(table.names[at]) not in known:
             _require_header(table, at, item_table)
         return finish(item_table, table.names[at], table.delimiter)
 
     return read_table(source, dialect, read, query)
+
+
+def _vector_fields(rules: dict[str, Names], like: SideInfo) -> VectorFields:
+    known, named = like.vector_fields(), {key: set(map(fold, names.as_names(rules[key]))) for key in rules}
+    asked = dict.fromkeys(named.pop("vectors")) | known.asked
+    return VectorFields(asked, set(known.barred or ()).union(*named.values()) if rules["vectors"] is None else None)
+
+
+def vector_rule(column: FieldColumn, known: Field | None = None) -> Field | None:
+    """Return None for a column that holds no vectors."""
+    if column.vectors is None or not len(column.vectors):
+        return None
+    return Field(column.name, codebook=(known and known.codebook) or Codebook.fit(column.vectors))
 
 
 def _field(
@@ -146,7 +168,7 @@ def _field(
     """Return the rule that was asked for, or else the default, unless its option names other fields."""
     if option == "numeric":
         return Field.binned(column.name, column.cells, picks, bins)
-    if option:
+    if option in ("lists", "words"):
         return Field(column.name, separator) if option == "lists" else Field(column.name, words=True)
     if column.name.endswith(":token_seq"):  # RecBole's mark for values between spaces
         return Field(column.name, " ")
@@ -193,7 +215,7 @@ def _report(skipped: int, label: str) -> None:
         warnings.warn(f"left out {skipped:,} bad rows of {label}", stacklevel=2)
 
 
-def _item_table(table: Table, item: int, fields: list[tuple[str, int]], skip_bad_rows: bool) -> ItemTable:
+def _item_table(table: Table, item: int, fields: list[tuple[str, int]], skip_bad_rows: bool, vectors: VectorFields) -> ItemTable:
     ids = table.ids(item, "" if skip_bad_rows else None)
     if nested := [
         table.names[at] for _, at in fields if table.types[at].startswith(("STRUCT", "MAP", "UNION"))
@@ -222,15 +244,23 @@ def _item_table(table: Table, item: int, fields: list[tuple[str, int]], skip_bad
     _report(int((~wanted).sum()) + table.skipped, table.label)
     if not len(owners := owners[wanted]):
         raise NoItemsError(f"{table.label} holds no items")
-    columns = []
+    item_table, columns = ItemTable(renumber(items.vocabulary, owners), owners, []), []
     for (name, at), (_, encode), parse in zip(fields, reads, parsers, strict=True):
         picks, rows = arrays.pop(0)[wanted], None
+        if at in lists and (parse in (int, float) or fold(name) in vectors.asked):
+            size = BLOCK_NUMBERS // int(picks.max() or 1) + 1
+            numbers = NumberLists(picks, partial(table.floats, lists[at], size, good))
+            if found := vectors.read(name, numbers, lambda row: item_table.items[owners[row]]):
+                columns.append(FieldColumn.of_vectors(name, found))
+                continue
         if at in lists:
             rows, encode = owners_of(offsets_of(picks)), Encoder()
             (picks,) = table.collect((f"coalesce(unnest({lists[at]})::VARCHAR, '')", encode), where=good)
-        cells = (parse(str(text)) if text else None for text in encode.vocabulary)
-        columns.append(column_of(name, cells, picks, rows))
-    return ItemTable(renumber(items.vocabulary, owners), owners, columns)
+        cells = [parse(str(text)) if text else None for text in encode.vocabulary]
+        columns.append(
+            any_column(name, cells, picks, item_table, vectors) if rows is None else column_of(name, cells, picks, rows)
+        )
+    return replace(item_table, columns=columns)
 
 
 def _flattened(table: Table, at: int) -> str:

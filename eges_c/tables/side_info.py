@@ -10,8 +10,8 @@ from eges_c.data.columns import FieldColumn, from_mapping, is_pandas, with_index
 from eges_c.data.fields import Field
 from eges_c.data.files import is_path, is_table
 from eges_c.data.side_info import SideInfo
-from eges_c.tables.cells import refuse_vectors, with_numbers
-from eges_c.tables.items import read_items
+from eges_c.tables.cells import with_numbers
+from eges_c.tables.items import read_items, vector_rule
 
 
 def as_side_info(source: Any, like: SideInfo | None = None) -> SideInfo:
@@ -20,18 +20,18 @@ def as_side_info(source: Any, like: SideInfo | None = None) -> SideInfo:
     if source is None:
         return SideInfo.empty()
     if isinstance(source, Mapping):
-        table = from_mapping(source, [field.name for field in like.fields])
-        columns = [_from_dict(column, _known(like, column.name)) for column in table.columns]
+        table = from_mapping(source, [field.name for field in like.fields], like.vector_fields())
+        columns = [_from_dict(column, like.rule(column.name)) for column in table.columns]
         table = replace(table, columns=columns).filled()
         rules = [
-            _known(like, column.name) or Field.inferred(column.name, column.cells, table.sample(column))
+            like.rule(column.name) or vector_rule(column) or Field.inferred(column.name, column.cells, table.sample(column))
             for column in table.columns
         ]
         return SideInfo.build(table, rules)
-    side = source if isinstance(source, SideInfo) else _read(source)
+    side = source if isinstance(source, SideInfo) else _read(source, like)
     if side.raw is None:
         return side
-    fields = tuple(_known(like, field.name) or field for field in side.fields)
+    fields = tuple(like.rule(field.name) or field for field in side.fields)
     columns = [_as_known(column, like) for column in side.raw.columns]
     if fields == side.fields and all(map(operator.is_, columns, side.raw.columns)):
         return side
@@ -42,7 +42,6 @@ def as_side_info(source: Any, like: SideInfo | None = None) -> SideInfo:
 def _from_dict(column: FieldColumn, known: Field | None) -> FieldColumn:
     if known:
         return column if known.edges is None else with_numbers(column, None, asked=True)
-    refuse_vectors(column)
     return with_numbers(column, None)
 
 
@@ -57,17 +56,11 @@ def _as_known(column: FieldColumn, like: SideInfo) -> FieldColumn:
     return column
 
 
-def _known(like: SideInfo, name: str) -> Field | None:
-    """Return a field's rule. An empty column has none yet."""
-    at = like.find_field(name)
-    return like.fields[at] if at is not None and len(like.values[at]) else None
-
-
-def _read(source: Any) -> SideInfo:
+def _read(source: Any, like: SideInfo) -> SideInfo:
     if is_path(source):
-        return read_items(source)
+        return read_items(source, like=like)
     if not is_table(source):
         raise TypeError(f"side_info must be a dict, a table or a file's path, not {type(source).__name__}")
     source = with_index(source) if is_pandas(source) else source
     headings = getattr(source, "column_names", source.columns)
-    return read_items(source, item=next(map(str, headings), None))
+    return read_items(source, item=next(map(str, headings), None), like=like)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from eges_c._native.ids import IdIndex, PackedIds
 from eges_c._native.tokens import tally
-from eges_c._util.arrays import Offsets, Rows, pieces
+from eges_c._util.arrays import Floats, Offsets, Rows, pieces
 from eges_c.data.corpus import BLOCK
 from eges_c.data.vocabulary import Vocabulary
 from eges_c.errors import BadRowError
@@ -134,6 +134,15 @@ class Table:
             for part, (_, convert), array in zip(parts, columns, arrays, strict=True):
                 part.append(convert(array))
         return [np.concatenate(part) for part in parts]
+
+    def floats(self, lists: str, n_rows: int, where: str) -> Iterator[Floats]:
+        """Yield the numbers in a column of lists, for so many rows at a time. Anything else is NaN."""
+        relation = self.query(f"SELECT TRY_CAST({lists} AS FLOAT[]) FROM {self._rows} WHERE {where}")
+        try:
+            for batch in self._streaming.enter_context(relation.to_arrow_reader(n_rows)):
+                yield batch.column(0).flatten().to_numpy(zero_copy_only=False)
+        except OSError as error:
+            raise StreamError(error) from None
 
     def text(self, at: int) -> str:
         """Return SQL for a column as text; a missing cell is ""."""

@@ -58,8 +58,7 @@ def _value_pulls(weights: Weights, tuning: Smoothing) -> Floats:
     side = weights.side
     owners, fields = side.held.owners, side.field_of[side.codes]
     cells = owners.astype(np.int64) * len(side.fields) + fields
-    useful = np.exp(weights.field_logits)[fields] if weights.attends else np.ones(len(fields))
-    pulls = useful / np.bincount(cells)[cells]
+    pulls = weights.usefulness(side)[fields] / np.bincount(cells)[cells]
     return (tuning.values_share * pulls / np.maximum(np.bincount(owners, pulls), 1)[owners]).astype(np.float32)
 
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from eges_c._util.arrays import Floats, unit
 from eges_c._util.extras import require
 from eges_c.data.vocabulary import KEY_TYPES, Key, Ranking
-from eges_c.vectors.search import Index, all_scores, top_k
+from eges_c.search import Index, all_scores, top_k
 from eges_c.vectors.vector_files import StoredVectors
 
 Term = Key | Floats

@@ -6,8 +6,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from eges_c._native import builds
-from eges_c.vectors import search
-from eges_c.vectors.search import Index, all_scores, top_k, top_k_mixed
+from eges_c import search
+from eges_c.search import Index, all_scores, top_k, top_k_mixed
 
 
 @pytest.fixture(autouse=True, params=builds.runnable_variants())
