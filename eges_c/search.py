@@ -9,9 +9,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from eges_c._native import builds
-from eges_c._util.arrays import Floats, Offsets, Rows, round_up
+from eges_c._util.arrays import Floats, Offsets, Rows, appended, roomy_zeros, round_up, spans
 from eges_c._util.checksums import require_intact
 from eges_c._util.ragged import Ragged, are_offsets
 from eges_c._util.threads import run_jobs, usable_cores
@@ -25,6 +26,48 @@ _JOB_WORK = 2**33  # a fraction of a second, so that Ctrl-C is prompt
 _BLOCK_VALUES = 2**17  # of the queries searched together, which should stay in cache
 _SCREEN_QUERIES = 12  # fewer do not repay the rounding of the rows
 _SCREEN_DIMENSIONS = 8192  # more would make the screen's bound too loose
+_SKIM_VALUES = 2**20  # a smaller table stays in the cache as it is
+_PATIENCE = 2  # queries, which cost about half as much as rounding the table
+
+
+class Rounded:
+    """A table's rows as bytes. One query on a large table waits for memory, and these are a quarter of it.
+
+    They are made once the table has had a few such queries. It must not change while this is in use.
+    """
+
+    def __init__(self, vectors: Floats, normalize: bool) -> None:
+        self._vectors, self._normalize, self._n_asked = vectors, normalize, 0
+        self._arrays: tuple[NDArray[np.int8], Floats] | None = None
+
+    def arrays(self, workers: int | None) -> tuple[NDArray[np.int8], Floats] | None:
+        """Return the bytes and what one is worth in each row, if they have come to pay."""
+        self._n_asked += 1
+        if self._arrays is None and self._n_asked > _PATIENCE:
+            self._arrays = self._rounded(self._vectors, workers)
+        return self._arrays
+
+    def extended(self, vectors: Floats) -> "Rounded":
+        """Follow a table that begins with this one's rows."""
+        longer = Rounded(vectors, self._normalize)
+        longer._n_asked = self._n_asked
+        if arrays := self._arrays:
+            rows, steps = self._rounded(vectors[len(self._vectors) :], 1)
+            longer._arrays = appended(arrays[0], rows), appended(arrays[1], steps)
+        return longer
+
+    def _rounded(self, vectors: Floats, workers: int | None) -> tuple[NDArray[np.int8], Floats]:
+        n, width = len(vectors), round_up(vectors.shape[1], 32)
+        rows, steps = roomy_zeros((n, width), np.int8), roomy_zeros((n,), np.float32)
+
+        def fill(_: int, span: slice) -> None:
+            _kernel.round_rows(vectors[span], self._normalize, rows[span], steps[span])
+
+        run_jobs(fill, spans(n, _BLOCK_VALUES), _workers(workers, vectors.size))
+        return rows, steps
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Rounded, (self._vectors, self._normalize)
 
 
 @dataclass(frozen=True)
@@ -39,6 +82,7 @@ class Index:
     scale: Floats | None = None
     bias: Floats | None = None
     normalize: bool = False
+    rounded: Rounded | None = None  # of these very vectors
 
     def _candidates(self, allowed: Rows | None = None) -> Any:
         require_intact(self.vectors, trust_times=True)
@@ -86,13 +130,18 @@ def top_k(
     `allowed` ascends and holds for all queries; `excluded` has a list for each query.
     """
     queries = _checked_queries(queries, index)
-    m, dims = queries.shape
+    (m, dims), rounded = queries.shape, None
+    screens = _kernel.SCREENS and dims <= _SCREEN_DIMENSIONS
+    if screens and m == 1 and index.rounded and index.vectors.size >= _SKIM_VALUES and k <= len(index.vectors) // 256:
+        rounded = index.rounded.arrays(workers)
 
     def fill(lists: Any, count: int, candidates: Any, span: tuple[int, int]) -> None:
-        screens = _kernel.SCREENS and count >= _SCREEN_QUERIES and dims <= _SCREEN_DIMENSIONS
-        (lists.screen if screens else lists.scan)(candidates, queries, *span)
+        if rounded:
+            lists.skim(candidates, queries, *rounded, *span)
+        else:
+            (lists.screen if screens and count >= _SCREEN_QUERIES else lists.scan)(candidates, queries, *span)
 
-    return _search(index, fill, m, dims, k, allowed, excluded, conditions, workers)
+    return _search(index, fill, m, dims // 4 if rounded else dims, k, allowed, excluded, conditions, workers)
 
 
 def top_k_mixed(
@@ -149,7 +198,7 @@ def _search(
     panel = _kernel.PANEL_QUERIES
     n_blocks = round_up(-(-m * max(size, k) // _BLOCK_VALUES), workers if m >= 4 * panel * workers else 1)
     block = round_up(-(-m // n_blocks), panel)
-    spans = _spans(n, min(block, m) * size, -(-workers // n_blocks))
+    cuts = _spans(n, min(block, m) * size, -(-workers // n_blocks))
     unfinished: dict[int, list[Any]] = {first: [] for first in range(0, m, block)}
 
     def search(_: int, job: tuple[int, tuple[int, int]]) -> None:
@@ -159,10 +208,10 @@ def _search(
         fill(lists, count, candidates, span)
         parts = unfinished[first]
         parts.append(lists)
-        if len(parts) == len(spans) and parts[-1] is lists:  # true in one thread only
+        if len(parts) == len(cuts) and parts[-1] is lists:  # true in one thread only
             lists.drain(unfinished.pop(first)[:-1], rows, scores)
 
-    run_jobs(search, [(first, span) for first in unfinished for span in spans], workers)
+    run_jobs(search, [(first, span) for first in unfinished for span in cuts], workers)
     return rows, scores
 
 
@@ -176,8 +225,8 @@ def all_scores(
     workers = _workers(workers, queries.size * n)
     table = np.empty((-(-n // _kernel.STRIP_ROWS), len(queries), _kernel.STRIP_ROWS), np.float32)
     if table.size:
-        spans = _spans(n, queries.size, workers)
-        run_jobs(lambda _, span: candidates.tabulate(queries, *span, table), spans, workers)
+        cuts = _spans(n, queries.size, workers)
+        run_jobs(lambda _, span: candidates.tabulate(queries, *span, table), cuts, workers)
     return table.transpose(1, 0, 2).reshape(len(queries), len(table) * _kernel.STRIP_ROWS)[:, :n]
 
 

@@ -94,7 +94,7 @@ class Sketching:
     power_steps: int = 5
     whitening: float = 0.5
     items_a_centre: int = 8
-    most_centres: int = 8192
+    most_centres: int = 4096
     clustered: int = 32_768  # vectors that the centres are fitted to
     cluster_steps: int = 2
 

@@ -304,7 +304,7 @@ class Word2Vec:
             self.wv.vectors, self.syn1neg = before
             raise
         finally:
-            self.wv.vectors = np.ascontiguousarray(self.wv.vectors)
+            self.wv.take_over(np.array(self.wv.vectors))
 
     def get_latest_training_loss(self) -> float:
         """Return the loss summed since the latest `train` began; 0 without `compute_loss`."""

@@ -208,10 +208,29 @@ cdef class IdIndex:
     cdef readonly PackedIds ids
     cdef Slot[::1] slots
     cdef uint32_t mask
+    cdef bint has_branch, owns_ids  # the second: no other index can append to their storage
 
     def __init__(self, PackedIds ids not None):
         self.ids = ids
         self.rebuild()
+
+    def branch(self):
+        """Return an index that can grow without changing this one, which must then grow no more.
+
+        The first branch shares this one's memory. It writes only to places that are empty here.
+        """
+        cdef IdIndex other
+        if self.has_branch:
+            return IdIndex(PackedIds(*self.ids.arrays()))
+        other, self.has_branch = IdIndex(PackedIds()), True
+        other.slots, other.mask = self.slots, self.mask
+        text, offsets, integral = self.ids.storage if self.owns_ids else self.ids.arrays()
+        other.ids.adopt(text, offsets, integral)
+        other.ids.size, other.owns_ids = self.ids.size, True
+        return other
+
+    cdef inline int32_t place(self, const Slot* slot) noexcept:
+        return slot.place if slot.place <= self.ids.size else 0  # or else a branch has filled it
 
     cdef int rebuild(self) except -1:
         cdef int64_t n_slots = 1 << int(2 * (self.ids.size + BATCH) - 1).bit_length(), first, i
@@ -239,7 +258,7 @@ cdef class IdIndex:
         cdef int32_t[BATCH] places
         cdef int i
         for i in range(count):
-            places[i] = self.slots[hashes[i] & self.mask].place
+            places[i] = self.place(&self.slots[hashes[i] & self.mask])
             prefetch(self.ids.offsets + places[i])
         for i in range(count):
             prefetch(self.ids.text + self.ids.offsets[places[i] - (places[i] > 0)])
@@ -252,7 +271,7 @@ cdef class IdIndex:
         cdef const int64_t* span
         while True:
             slot = &self.slots[position & self.mask]
-            if not slot.place:
+            if not self.place(slot):
                 return slot
             if slot.hash == code:
                 span = self.ids.offsets + slot.place - 1
@@ -281,13 +300,13 @@ cdef class IdIndex:
                 if add and not slot.place:
                     self.ids.append_from(keys, first + i)
                     slot[0] = Slot(hashes[i], self.ids.size)
-                rows[first + i] = slot.place - 1
+                rows[first + i] = self.place(slot) - 1
         return result
 
     def find_one(self, key):
         cdef PackedIds packed = PackedIds()
         packed.append_list([key], 0, 1)
-        return self.probe(packed, 0, hash_text(packed.text, packed.offsets[1])).place - 1
+        return self.place(self.probe(packed, 0, hash_text(packed.text, packed.offsets[1]))) - 1
 
 
 def pack_integers(const integer[:] values):

@@ -234,12 +234,14 @@ PRIMITIVE void blend(float *out, float a, const float *x, float b, const float *
 #define load_some(from, count) _mm512_maskz_loadu_ps((1 << (count)) - 1, from)
 #define lane_bits(mask) _mm512_movepi32_mask((__m512i)(mask))
 #define add_pair_products(sum, a, b) (ivec)_mm512_dpwssd_epi32((__m512i)(sum), (__m512i)(a), (__m512i)(b))
+#define widen_bytes(from) _mm512_cvtepi8_epi16(_mm256_loadu_si256((const __m256i *)(from)))
 #elif LANES == 8
 #define fused _mm256_fmadd_ps
 #define in_register(v) __asm__("" : "+x"(v))
 #define load_some(from, count) _mm256_maskload_ps(from, (__m256i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} < (count)))
 #define lane_bits(mask) _mm256_movemask_ps((__m256)(mask))
 #define add_pair_products(sum, a, b) ((sum) + (ivec)_mm256_madd_epi16((__m256i)(a), (__m256i)(b)))
+#define widen_bytes(from) _mm256_cvtepi8_epi16(_mm_loadu_si128((const __m128i *)(from)))
 #else
 #define fused(a, b, c) ((a) * (b) + (c))
 #define in_register(v)
@@ -272,6 +274,28 @@ PRIMITIVE void dots4(const float *queries, int count, const float *const *rows, 
 #undef REST
     EACH(q, count) { totals4(sums[q], four); EACH(r, 4) out[q * stride + r * gap] = four[r]; }
     if (squares) { totals4(own, four); EACH(r, 4) squares[r * gap] = four[r]; }
+}
+
+/* For r = 0, gap, 2 gap and 3 gap: out[r] = query . rows[r], in integers. `width` is a multiple of 32. */
+PRIMITIVE void byte_dots4(const int16_t *query, const int8_t *const *rows, ptrdiff_t gap, ptrdiff_t width, float *out) {
+#if LANES >= 8
+    ivec sums[4] = {0};
+    vec floats[4];
+    float four[4];
+    UNROLLED(for (ptrdiff_t at = 0; at < width; at += 2 * LANES) EACH(r, 4) {
+        prefetch(rows[r * gap] + at + 2048);
+        sums[r] = add_pair_products(sums[r], widen_bytes(rows[r * gap] + at), bits(load((const float *)(query + at))));
+    })
+    EACH(r, 4) floats[r] = __builtin_convertvector(sums[r], vec);
+    totals4(floats, four);
+    EACH(r, 4) out[r * gap] = four[r];
+#else
+    EACH(r, 4) {
+        int32_t sum = 0;
+        EACH(at, width) sum += query[at] * rows[r * gap][at];
+        out[r * gap] = sum;
+    }
+#endif
 }
 
 /* The first place from `at` on where x > floor, or `width`. */

@@ -5,12 +5,12 @@ A listed score always comes from `dots4` and `finish`, so its bits do not depend
 
 cimport cython
 from libc.math cimport INFINITY, expf, fabsf, logf, sqrt, sqrtf
-from libc.stdint cimport int16_t, int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int8_t, int16_t, int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memset
 
 from eges_c._native.best cimport Best, Word, offer, replace_worst, row_of, score_of
-from eges_c._native.simd cimport CAN_SCREEN, PANEL, add_exps, dots4, lowest_bit, next_above, screen4
+from eges_c._native.simd cimport CAN_SCREEN, PANEL, add_exps, byte_dots4, dots4, lowest_bit, next_above, screen4
 
 include "conditions.pxi"
 
@@ -51,6 +51,7 @@ cdef void* allocate(size_t size) except NULL:
     return memory
 
 
+@cython.final
 cdef class Candidates:
     """The rows to search: those in `allowed`, or all."""
 
@@ -106,7 +107,10 @@ cdef class Candidates:
                 dots4(queries + q * dims, 1, strip.vector + r, gap, dims, out + q * STRIP + r, STRIP, NULL)
         if self.normalize:
             for r in range(strip.count):
-                strip.scale[r] /= sqrtf(strip.squares[r] + <float>(strip.squares[r] == 0))
+                strip.scale[r] = self.scaled_by_norm(strip.scale[r], strip.squares[r])
+
+    cdef inline float scaled_by_norm(self, float scale, float squares) noexcept nogil:
+        return scale / sqrtf(squares + <float>(squares == 0)) if self.normalize else scale
 
     cdef void score(self, Strip* strip, const float* queries, Py_ssize_t count, float* out) noexcept nogil:
         """Write STRIP scores for each query; places past the strip's end get -inf."""
@@ -141,6 +145,30 @@ cdef float quantise(const float* vector, int dims, float squares, float scale, i
     for i in range(dims):
         out[i] = <int32_t>(vector[i] * factor + <float>32768.5) - 32768
     return step
+
+
+def round_rows(const float[:, :] vectors, bint normalize, int8_t[:, ::1] out, float[::1] steps):
+    """Round each row to bytes, and write what one is worth: infinity if no bound would hold."""
+    cdef Py_ssize_t row, i, dims = vectors.shape[1]
+    cdef const float* four[4]
+    cdef const uint32_t* words
+    cdef float squares[4]
+    cdef float factor
+    cdef int8_t* rounded
+    cdef Word largest
+    with nogil:
+        for row in range(vectors.shape[0]):
+            four[0] = four[1] = four[2] = four[3] = &vectors[row, 0]
+            dots4(four[0], 1, four, 1, dims, squares, 0, NULL)
+            words, rounded, largest.bits, steps[row] = <const uint32_t*>four[0], &out[row, 0], 0, INFINITY
+            if not 1e-24 < squares[0] < 1e30:
+                continue
+            for i in range(dims):  # the compiler vectorises this for integers only
+                largest.bits = max(largest.bits, words[i] & 0x7FFFFFFFU)
+            factor = 127 / largest.number
+            for i in range(dims):
+                rounded[i] = <int32_t>((<const float*>words)[i] * factor + <float>128.5) - 128
+            steps[row] = 1 / (factor * sqrtf(squares[0]) if normalize else factor)
 
 
 cdef int count_twins(Twins* table, Strip* strip, int r, int dims, Py_ssize_t limit) noexcept nogil:
@@ -214,6 +242,49 @@ cdef class TopLists:
                         r = next_above(scores + q * STRIP, r + 1, STRIP, self.floors[q])
                 start += STRIP
         free(scores)
+
+    def skim(self, Candidates candidates, const float[:, ::1] queries, const int8_t[:, ::1] rounded,
+             const float[::1] steps, Py_ssize_t start, Py_ssize_t stop):
+        """Give the result of `scan` for one query, but read only the rows that their bytes cannot rule out.
+
+        Rounding moves each number by at most 0.51. The slack covers that for the row and for the query, and
+        then the rounding of the float sums.
+        """
+        cdef Py_ssize_t r, dims = candidates.dims, width = rounded.shape[1]
+        cdef const float* query = &queries[self.first, 0]
+        cdef int16_t* whole = <int16_t*>allocate(width * sizeof(int16_t))
+        cdef const int8_t* rows[STRIP]
+        cdef const float* four[4]
+        cdef float bounds[STRIP]
+        cdef float dots[4]
+        cdef float squares[4]
+        cdef float query_step, scale, slack = 65 * dims + 2e-7 * NORM * 127 * sqrt(dims) * (dims + 16)
+        cdef Strip strip
+        with nogil:
+            four[0] = four[1] = four[2] = four[3] = query
+            dots4(query, 1, four, 1, dims, squares, 0, NULL)
+            query_step = quantise(query, dims, squares[0], 1, whole)
+            for r in range(dims):
+                slack += <float>0.51 * (fabsf(whole[r]) + 1)
+            while start < stop:
+                candidates.fill(&strip, start, stop)
+                for r in range(STRIP):
+                    rows[r] = &rounded[strip.row[r], 0]
+                for r in range(0, STRIP, 4):
+                    byte_dots4(whole, rows + r, 1, width, bounds + r)
+                for r in range(STRIP):
+                    scale = strip.scale[r] * steps[strip.row[r]] * query_step
+                    bounds[r] = finish(bounds[r], scale, strip.bias[r]) + fabsf(slack * scale)
+                    bounds[r] = bounds[r] + <float>1e-6 * fabsf(bounds[r]) if bounds[r] == bounds[r] else INFINITY
+                r = next_above(bounds, 0, strip.count, self.floors[0])
+                while r < strip.count:
+                    four[0] = four[1] = four[2] = four[3] = strip.vector[r]
+                    dots4(query, 1, four, 1, dims, dots, 0, squares)
+                    scale = candidates.scaled_by_norm(strip.scale[r], squares[0])
+                    self.consider(0, finish(dots[0], scale, strip.bias[r]), strip.row[r])
+                    r = next_above(bounds, r + 1, strip.count, self.floors[0])
+                start += STRIP
+        free(whole)
 
     def screen(self, Candidates candidates, const float[:, ::1] queries, Py_ssize_t start, Py_ssize_t stop):
         """Give the result of `scan`, but score only the pairs that a cheap upper bound cannot rule out.

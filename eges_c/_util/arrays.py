@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 Rows = NDArray[np.int32]
 Offsets = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Owner = TypeVar("Owner")
 
 CACHE_LINE = 64  # bytes
 
@@ -34,10 +35,55 @@ def freeze(*arrays: NDArray[Any]) -> None:
         array.setflags(write=False)
 
 
+class _Room(np.ndarray[Any, Any]):
+    """Memory with space after its array. `ends` holds the address and the size of the longest array so far."""
+
+    ends: dict[tuple[int, int], bool]
+
+    def extends(self, array: NDArray[Any], n_bytes: int) -> bool:
+        """Claim the space for so many bytes in all. Of threads that race, only one can."""
+        start = array.ctypes.data
+        if n_bytes > len(self) or not array.flags.c_contiguous or not self.ends.pop((start, array.nbytes), False):
+            return False
+        self.ends[start, n_bytes] = True
+        return True
+
+
 def aligned_zeros(n_bytes: int) -> NDArray[np.uint8]:
-    """Return zeros that start a cache line, and share none with other data."""
-    spare = np.zeros(n_bytes + 4 * CACHE_LINE, np.uint8)
-    return spare[-spare.ctypes.data % CACHE_LINE :][:n_bytes]
+    """Return zeros that start a cache line, share none with other data, and can be `appended` to."""
+    # Pages that are never touched cost no memory.
+    spare = np.zeros(n_bytes + n_bytes // 16 + 4 * CACHE_LINE, np.uint8)
+    room = spare[-spare.ctypes.data % CACHE_LINE :].view(_Room)
+    room.ends = {(room.ctypes.data, n_bytes): True}
+    return np.frombuffer(room.data, np.uint8, n_bytes)
+
+
+def roomy_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    return aligned_zeros(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
+
+
+def appended(array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
+    """Return `array` followed by `rows`. It is left as it is, and is not copied if it has room after it."""
+    shape, room = (len(array) + len(rows), *array.shape[1:]), owner(array, _Room)
+    if room is not None and room.extends(array, math.prod(shape) * array.itemsize):
+        longer = np.frombuffer(room.data, array.dtype, math.prod(shape)).reshape(shape)
+    else:
+        longer = roomy_zeros(shape, array.dtype)
+        longer[: len(array)] = array
+    longer[len(array) :] = rows
+    return longer
+
+
+def inserted(array: NDArray[Any], at: int, rows: NDArray[Any]) -> NDArray[Any]:
+    """Return `array` with `rows` before its row `at`."""
+    return appended(array[:at], np.concatenate([rows, array[at:]]))
+
+
+def owner(memory: Any, kind: type[Owner]) -> Owner | None:
+    """Return the object of this kind whose memory an array views, if there is one."""
+    while isinstance(memory, np.ndarray | memoryview) and not isinstance(memory, kind):
+        memory = memory.base if isinstance(memory, np.ndarray) else memory.obj
+    return memory if isinstance(memory, kind) else None
 
 
 def unit(vectors: NDArray[Any]) -> NDArray[Any]:
@@ -53,10 +99,10 @@ def unit(vectors: NDArray[Any]) -> NDArray[Any]:
 
 def rows_or_zeros(array: NDArray[Any], rows: Rows) -> NDArray[Any]:
     """Return `array[rows]`, with zeros where a row is -1."""
-    if not len(array):
-        return np.zeros((len(rows), *array.shape[1:]), array.dtype)
-    taken = array.take(rows, axis=0)
-    taken[rows < 0] = 0
+    taken = roomy_zeros((len(rows), *array.shape[1:]), array.dtype)
+    if len(array):
+        array.take(rows, axis=0, out=taken, mode="clip")
+        taken[rows < 0] = 0
     return taken
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from zlib_ng.zlib_ng import crc32, crc32_combine
 
+from eges_c._util.arrays import owner
 from eges_c._util.arrays import spans
 from eges_c._util.threads import run_jobs, usable_cores
 from eges_c.errors import ModelFileError
@@ -91,6 +92,4 @@ def require_intact(*arrays: NDArray[Any], trust_times: bool = False) -> None:
 
 
 def mapped_file(memory: Any) -> MappedFile | None:
-    while isinstance(memory, np.ndarray | memoryview):
-        memory = memory.base if isinstance(memory, np.ndarray) else memory.obj
-    return memory if isinstance(memory, MappedFile) else None
+    return owner(memory, MappedFile)

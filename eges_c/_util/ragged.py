@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from eges_c._native.tokens import claim_places
-from eges_c._util.arrays import Mask, Offsets, Rows
+from eges_c._util.arrays import Mask, Offsets, Rows, appended, inserted
 
 
 class Ragged(NamedTuple):
@@ -56,6 +56,13 @@ class Ragged(NamedTuple):
     def part(self, lists: slice) -> "Ragged":
         """Return some consecutive lists without a copy. Their offsets do not start at 0."""
         return Ragged(self.offsets[lists.start : lists.stop + 1], self.values)
+
+    def inserted(self, at: int, new: "Ragged") -> "Ragged":
+        """Return these lists with the new ones before list `at`."""
+        start = self.offsets[at]
+        later = np.append(start + new.offsets[1:], self.offsets[at + 1 :] + len(new.values))
+        values = inserted(self.values, start, new.values) if len(new.values) else self.values
+        return Ragged(appended(self.offsets[: at + 1], later), values)
 
     def keep(self, wanted: Mask) -> "Ragged":
         """Return the same lists with only the marked values."""

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eges_c._native.partners import Counter, read_direct, step_direct, write_direct
-from eges_c._util.arrays import Floats, Offsets, Rows, rows_or_zeros
+from eges_c._util.arrays import Floats, Offsets, Rows, inserted, rows_or_zeros
 from eges_c._util.ragged import Ragged, are_offsets, offsets_of, runs
 from eges_c._util.storage import Arrays, checked
 from eges_c._util.threads import run_jobs
@@ -50,6 +50,15 @@ class PartnerTable:
         return PartnerTable(
             offsets, renumbered[self.partners[entries]], self.values[entries], *columns
         )._packed()
+
+    def inserted(self, at: int, count: int) -> "PartnerTable":
+        """Put so many new items before row `at`."""
+        new, partners = self.empty(count), self.partners
+        if at < len(self.repeats) and partners.max(initial=-1) >= at:
+            partners = partners + np.int32(count) * (partners >= at)
+        offsets = Ragged(self.offsets, partners).inserted(at, Ragged(new.offsets, new.partners)).offsets
+        columns = inserted(self.totals, at, new.totals), inserted(self.repeats, at, new.repeats)
+        return PartnerTable(offsets, partners, self.values, *columns)
 
     def met(self) -> Floats:
         """Return how often each entry's two items met, in either order."""

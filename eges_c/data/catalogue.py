@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from eges_c._util.arrays import Floats, Mask, Rows
+from eges_c._util.arrays import Floats, Mask, Rows, inserted
 from eges_c._util.storage import Arrays, checked, nested, section
 from eges_c.data.corpus import Corpus
 from eges_c.data.id_types import typed_like
@@ -54,6 +54,15 @@ class Catalogue:
         grown.idle[grown.items.rows(side.items)] = 0
         return grown._typed_like(self.counts > 0)
 
+    def inserted(self, at: int, new: SideInfo, items: Vocabulary) -> "Catalogue":
+        """Put new items before row `at`. `items` are all of them, in their new order."""
+        statistics = (inserted(getattr(self, name), at, np.zeros(len(new), np.float32)) for name in STATISTICS)
+        return Catalogue(self.side.inserted(at, new, items), *statistics)
+
+    def typed_ids(self, ids: Vocabulary) -> Vocabulary:
+        """Give ids the type, integer or text, of those that were logged."""
+        return typed_like(ids, self.items, self.counts > 0)
+
     def with_log(self, corpus: Corpus, side: SideInfo, traffic_kept: float) -> "Catalogue":
         """Return this catalogue after one more log. New items follow the old, the most clicked first."""
         ranked = corpus.ranked()
@@ -71,7 +80,7 @@ class Catalogue:
 
     def _typed_like(self, logged: Mask) -> "Catalogue":
         """Ids take the type, integer or text, of the first log's."""
-        return replace(self, side=replace(self.side, items=typed_like(self.items, logged)))
+        return replace(self, side=replace(self.side, items=typed_like(self.items, self.items, logged)))
 
     def _grown(self, side: SideInfo) -> "Catalogue":
         return Catalogue(side, *(np.pad(getattr(self, n), (0, len(side) - len(self))) for n in STATISTICS))

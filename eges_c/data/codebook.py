@@ -20,7 +20,7 @@ Directions = NDArray[np.int16]  # vectors, each scaled to fill the type's range
 Sketches = NDArray[np.int8]  # the same, after projection; zeros stand for no vector
 
 SKETCH = 64  # numbers
-NEAREST = 6  # centres that become an item's values
+NEAREST = 4  # centres that become an item's values
 BLOCK_NUMBERS = 1 << 18  # so many stay in the cache
 
 
@@ -28,7 +28,7 @@ BLOCK_NUMBERS = 1 << 18  # so many stay in the cache
 class Codebook:
     mean: Floats  # of the vectors at unit length
     basis: Floats  # [dimension, SKETCH]: their principal components
-    centres: Floats  # of clusters of sketches
+    centres: NDArray[np.float16]  # of clusters of sketches
 
     @classmethod
     def fit(cls, directions: Directions) -> "Codebook":
@@ -38,9 +38,9 @@ class Codebook:
         sample = _distinct(directions)[: tuning.clustered]
         vectors = unit(directions[sample[: tuning.measured]].astype(np.float32))
         mean = vectors.sum(0) / np.float32(len(vectors) + 1)  # so that a lone vector is not its own mean
-        projecting = cls(mean, _components(vectors - mean, tuning), np.empty((0, SKETCH), np.float32))
+        projecting = cls(mean, _components(vectors - mean, tuning), np.empty((0, SKETCH), np.float16))
         points = unit(projecting.sketches(directions, sample).astype(np.float32))
-        return cls(mean, projecting.basis, _centres(points, n_centres, tuning))
+        return cls(mean, projecting.basis, _centres(points, n_centres, tuning).astype(np.float16))
 
     @property
     def n_dimensions(self) -> int:
@@ -64,7 +64,7 @@ class Codebook:
         count = min(NEAREST, len(self.centres) // 8 + 1)
         found = np.empty((len(sketches), count), np.int32)
         for span in spans(len(sketches), BLOCK_NUMBERS):
-            found[span] = top_k(Index(self.centres), sketches[span].astype(np.float32), count)[0]
+            found[span] = top_k(Index(self.centres.astype(np.float32)), sketches[span].astype(np.float32), count)[0]
         return found
 
     def __eq__(self, other: object) -> bool:
@@ -79,7 +79,7 @@ class Codebook:
         return cls(
             checked(arrays, "mean", np.float32, n_dimensions),
             checked(arrays, "basis", np.float32, n_dimensions, SKETCH),
-            checked(arrays, "centres", np.float32, n_centres, SKETCH),
+            checked(arrays, "centres", np.float16, n_centres, SKETCH),
         )
 
 

@@ -10,11 +10,11 @@ from eges_c.data.vocabulary import Vocabulary
 INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")  # as Python writes one: "007" is another id than 7
 
 
-def typed_like(ids: Vocabulary, logged: Mask) -> Vocabulary:
-    """Return the ids in the type of those that `logged` marks among the first, if these have just one."""
+def typed_like(ids: Vocabulary, known: Vocabulary, logged: Mask) -> Vocabulary:
+    """Return the ids in the type of those that `logged` marks among the first known, if these have just one."""
     arrays = ids.to_arrays()
     integral = arrays["integral"]
-    wanted = integral[: len(logged)][logged]
+    wanted = known.to_arrays()["integral"][: len(logged)][logged]
     if not len(wanted) or wanted.min() != wanted.max() or (integral == wanted[0]).all():
         return ids
     integral = integral * wanted[0]

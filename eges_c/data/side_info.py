@@ -11,7 +11,7 @@ import numpy as np
 from eges_c.data.codebook import SKETCH, Codebook, Sketches
 from eges_c.data.vector_cells import VectorFields, other_length
 from eges_c._util.storage import checked, nested, section
-from eges_c._util.arrays import Mask, Offsets, Rows, rows_or_zeros
+from eges_c._util.arrays import Mask, Offsets, Rows, inserted, rows_or_zeros
 from eges_c._util.lazy import lazy
 from eges_c._util.ragged import Ragged, are_offsets, offsets_of, owners_of
 from eges_c.data.columns import FieldColumn, ItemTable, factorise, object_column
@@ -74,6 +74,11 @@ class SideInfo:
         """The field of each code."""
         return owners_of(self.field_starts)
 
+    @lazy
+    def n_holders(self) -> Offsets:
+        """How many items have each value."""
+        return np.bincount(self.codes, minlength=self.n_values)
+
     @property
     def held(self) -> Ragged:
         """Each item's codes."""
@@ -82,6 +87,11 @@ class SideInfo:
     @property
     def n_values(self) -> int:
         return int(self.field_starts[-1])
+
+    def list_lengths(self) -> Offsets:
+        """Return, for each of `codes`, how many values its item has in that field."""
+        cells = self.held.owners.astype(np.int64) * len(self.fields) + self.field_of[self.codes]
+        return np.bincount(cells)[cells]
 
     def find_field(self, name: object) -> int | None:
         """Return a field's position. Case and spacing count only where they tell two fields apart."""
@@ -133,41 +143,65 @@ class SideInfo:
 
     def merged(self, newer: "SideInfo") -> "SideInfo":
         """Let the cells that `newer` states replace these. New items, fields and values follow the old."""
-        fields, values, places = list(self.fields), list(self.values), []
+        wide, items = self.widened(newer), self.items.union(newer.items)
+        given, rows = newer.coded_like(wide), items.rows(newer.items)
+        stated = np.zeros((len(newer), len(wide.fields)), np.bool_)
+        places = [wide.field_position(field.name) for field in newer.fields]
+        stated[:, places] = True if newer.stated is None else newer.stated
+        old = wide.held.take(np.where(rows < len(self), rows, -1))
+        old = old.keep(~stated[old.owners, wide.field_of[old.values]])
+        # Sorting needs doing only for the newer items: the old codes keep their order.
+        changed = _group([_pairs(old.owners, old.values), _pairs(given.held.owners, given.codes)], len(newer))
+        sources = np.arange(len(items), dtype=np.int32)
+        sources[rows] = len(self) + np.arange(len(newer))
+        held, sketches = wide.held.inserted(len(self), Ragged(*changed)).take(sources), {}
+        for name, table in wide.sketches.items():
+            sketches[name] = np.pad(table, ((0, len(items) - len(self)), (0, 0)))
+            replaced = stated[:, wide.field_position(name)]
+            sketches[name][rows[replaced]] = given.sketches[name][replaced]
+        return SideInfo(items, wide.fields, wide.values, *held, sketches)
+
+    def inserted(self, at: int, new: "SideInfo", items: Vocabulary) -> "SideInfo":
+        """Put new items before row `at`, at little cost. `items` are all of them, in their new order."""
+        wide = self.widened(new)
+        new = new.coded_like(wide)
+        sketches = {name: inserted(table, at, new.sketches[name]) for name, table in wide.sketches.items()}
+        side = SideInfo(items, wide.fields, wide.values, *wide.held.inserted(at, new.held), sketches)
+        vars(side)["n_holders"] = holders = new.n_holders.copy()
+        holders[self.codes_in(wide)] += self.n_holders
+        return side
+
+    def widened(self, newer: "SideInfo") -> "SideInfo":
+        """Return these items, with the fields and values that only `newer` has after their own."""
+        fields, values = list(self.fields), list(self.values)
         for field, vocabulary in zip(newer.fields, newer.values, strict=True):
-            at = self.find_field(field.name)
-            places.append(len(fields) if at is None else at)
-            if at is None:
+            if (at := self.find_field(field.name)) is None:
                 fields.append(field)
                 values.append(vocabulary)
             elif not len(values[at]):  # An empty column has not settled its rule.
                 fields[at], values[at] = replace(field, name=fields[at].name), vocabulary
-            elif replace(field, name=fields[at].name) == fields[at]:
-                values[at] = values[at].union(vocabulary)
-            else:
+            elif replace(field, name=fields[at].name) != fields[at]:
                 raise ValueError(f"field {field.name!r} is read in two different ways")
-        both = SideInfo(self.items.union(newer.items), tuple(fields), tuple(values), self.offsets, self.codes)
-        rows, recoded = both.items.rows(newer.items), self.codes_in(both)
-        stated = np.zeros((len(newer), len(fields)), np.bool_)
-        stated[:, places] = True if newer.stated is None else newer.stated
-        old = self.held.take(np.where(rows < len(self), rows, -1))
-        old = old.keep(~stated[old.owners, self.field_of[old.values]])
-        # Sorting needs doing only for the newer items: the old codes keep their order.
-        given = _pairs(newer.held.owners, newer.codes_in(both)[newer.codes])
-        offsets, codes = _group([_pairs(old.owners, recoded[old.values]), given], len(newer))
-        sources = np.arange(len(both), dtype=np.int32)
-        sources[rows] = len(self) + np.arange(len(newer))
-        offsets = np.concatenate([self.offsets, self.offsets[-1] + offsets[1:]])
-        offsets, codes = Ragged(offsets, np.concatenate([recoded[self.codes], codes])).take(sources)
-        sketches = {}
-        for at, field in enumerate(fields):
-            if field.codebook:
-                sketches[field.name] = table = np.zeros((len(both), SKETCH), np.int8)
-                table[: len(self)] = self.sketches.get(field.name, 0)
-                if at in places:
-                    new = newer.sketches.get(newer.fields[places.index(at)].name)
-                    table[rows[stated[:, at]]] = 0 if new is None else new[stated[:, at]]
-        return replace(both, offsets=offsets, codes=codes, sketches=sketches)
+            elif (values[at].rows(vocabulary) < 0).any():
+                values[at] = values[at].union(vocabulary)
+        if (tuple(fields), tuple(values)) == (self.fields, self.values):
+            return self
+        wide = SideInfo(self.items, tuple(fields), tuple(values), self.offsets, self.codes)
+        return replace(wide, codes=rows_or_zeros(self.codes_in(wide), self.codes), sketches=self._sketches_like(wide))
+
+    def coded_like(self, other: "SideInfo") -> "SideInfo":
+        """Return these items in the codes of other side information, which has all their values."""
+        held = _group([_pairs(self.held.owners, self.codes_in(other)[self.codes])], len(self))
+        return SideInfo(self.items, other.fields, other.values, *held, self._sketches_like(other))
+
+    def _sketches_like(self, other: "SideInfo") -> dict[str, Sketches]:
+        sketches = {field.name: np.zeros((len(self), SKETCH), np.int8) for field in other.fields if field.codebook}
+        named = {other.fields[other.field_position(name)].name: table for name, table in self.sketches.items()}
+        return {name: named.get(name, blank) for name, blank in sketches.items()}
+
+    def without_vectors(self) -> "SideInfo":
+        """Return all that weights need, for which a vector field is a list of centres."""
+        return replace(self, fields=tuple(replace(field, codebook=None) for field in self.fields), sketches={})
 
     def with_fields(self, wanted: Mask) -> "SideInfo":
         """Keep the marked fields."""
@@ -185,7 +219,8 @@ class SideInfo:
         codes = np.full(self.n_values, -1, np.int32)
         for field, vocabulary, start in zip(self.fields, self.values, self.field_starts, strict=False):
             if (at := other.find_field(field.name)) is not None:
-                rows = other.values[at].rows(vocabulary)
+                same = other.values[at] is vocabulary
+                rows = np.arange(len(vocabulary)) if same else other.values[at].rows(vocabulary)
                 codes[start : start + len(rows)] = np.where(rows < 0, -1, rows + other.field_starts[at])
         return codes
 

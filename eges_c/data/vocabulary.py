@@ -111,9 +111,13 @@ class Vocabulary:
 
     def union(self, other: "Vocabulary") -> "Vocabulary":
         """Return these ids in their rows, followed by those that only `other` has."""
-        index = IdIndex(PackedIds(*self._ids.arrays()))
+        if not len(other):
+            return self
+        index = self._index.branch()
         index.find(other._ids, add=True)
-        return Vocabulary.wrap(index.ids)
+        both = Vocabulary.wrap(index.ids)
+        vars(both)["_index"] = index
+        return both
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         """Return the ids' UTF-8 `text`, the `offsets` into it, and which ids are `integral`."""

@@ -161,13 +161,17 @@ class Weights:
         if np.array_equal(own, np.arange(len(own))):
             return self.contexts[: len(own)]
         table, width = self.table[self.first_context :], self.layout.width
-        by_value = _means(table, self.side.held.inverted(self.side.n_values), width)
         contexts = self.zeros(len(own), width)
         for span in spans(len(own), BLOCK):
-            contexts[span] = _means(by_value, held.take(np.arange(span.start, span.stop)), width)
+            contexts[span] = _means(self._contexts_by_value, held.take(np.arange(span.start, span.stop)), width)
             warm = span.start + np.flatnonzero(own[span] >= 0)
             contexts[warm] = table[own[warm], :width]
         return contexts[:, : self.settings.vector_size]
+
+    @lazy
+    def _contexts_by_value(self) -> Floats:
+        holders = self.side.held.inverted(self.side.n_values)
+        return _means(self.table[self.first_context :], holders, self.layout.width)
 
     def attention(self, own: Rows, held: Ragged) -> list[list[float]]:
         """Return, for located items, the weight of the own row and then of each field."""

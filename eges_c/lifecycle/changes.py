@@ -33,7 +33,8 @@ def first_training_set(corpus: Corpus, side: SideInfo, settings: Settings) -> Tr
 def with_items(old: Snapshot, side: SideInfo, workers: int) -> tuple[Snapshot, list[Key]]:
     """Return the snapshot with these items, retired or not, and those of them that it cannot serve."""
     provenance = old.provenance.restoring(side.items)
-    new = old.serving(old.catalogue.with_items(side), provenance, workers)
+    new = old.with_arrivals(side, provenance, workers) if len(side) else None
+    new = new or old.serving(old.catalogue.with_items(side), provenance, workers)
     if unserved := side.items.keys(np.flatnonzero(new.items.rows(side.items) < 0)):
         message = f"{len(unserved):,} of the items have no known value and are not served: {unserved[:5]}"
         warnings.warn(message, stacklevel=3)

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eges_c.ranking.reranker import Lesson
-from eges_c.ranking.popularity import popularity_bias
 from eges_c.data.weights import Weights
 from eges_c.training.smoothing import smooth
 from eges_c._util.arrays import Floats, Mask, Offsets
@@ -113,7 +112,8 @@ def _pilot(
     start_from_counts(trainer.weights, counted, workers)
     trainer.run(range(trainer.n_steps))
     pilot = Snapshot.build(trainer.weights, catalogue, Provenance(), counted, (), workers)
-    return replace(pilot, stored_bias=popularity_bias(pilot.catalogue, pilot.warm, pilot.weights, False))
+    # Its hidden items are no less attractive than others, as those that nobody has clicked would be.
+    return pilot.knowing(cold_guess=pilot.cold_guess._replace(discount=1))
 
 
 def _taught(ranker: Ranker, model: Snapshot, task: str, lessons: list[Lesson], workers: int) -> Ranker:

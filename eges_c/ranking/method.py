@@ -72,8 +72,8 @@ class Method(ABC):
 class Similarity(Method):
     """The cosine of `wv` vectors, to a single item."""
 
-    def __init__(self, vectors: Floats, warm: Mask, temperature: float) -> None:
-        self.index, self.warm, self.sharpness = Index(vectors, normalize=True), warm, temperature
+    def __init__(self, index: Index, warm: Mask, temperature: float) -> None:
+        self.index, self.warm, self.sharpness = index, warm, temperature
 
     def queries(self, rows: Rows) -> Floats:
         return unit(self.index.vectors[rows])

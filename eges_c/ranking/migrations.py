@@ -46,5 +46,6 @@ def _from_format_1(meta: dict[str, Any], arrays: Arrays) -> dict[str, Any]:
             "stride": arrays["table"].shape[1],
         },
         "losses": meta["losses"],
+        "cold_guess": None,
         "sections": {name: meta[name] for name in ("inventory", "trained") if name in meta},
     }

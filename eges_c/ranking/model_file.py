@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from eges_c.ranking.popularity import ColdGuess
+from eges_c._util.arrays import freeze
 from eges_c._util import storage
 from eges_c._util.atomic import PathLike
 from eges_c._util.storage import Arrays, checked, nested, section, whole_record
@@ -33,19 +35,21 @@ def contents(snapshot: Snapshot, settings: Settings) -> tuple[dict[str, Any], Ar
     weights = snapshot.weights
     parts = {"inventory": snapshot.catalogue.to_arrays(), "provenance": snapshot.provenance.to_arrays()}
     if weights.side is not snapshot.catalogue.side:
-        parts["trained"] = weights.side.to_arrays()
+        parts["trained"] = weights.side.without_vectors().to_arrays()
     if snapshot.ranker:
         parts["ranker"] = snapshot.ranker.to_arrays()
     meta = {
         "settings": asdict(settings),
         "layout": weights.layout._asdict(),
         "losses": snapshot.losses,
+        "cold_guess": snapshot.cold_guess[1:],
         "sections": {name: about for name, (about, _) in parts.items()},
     }
     arrays = {
         "vectors": snapshot.vectors,
         "warm": snapshot.warm,
         "bias": snapshot.bias,
+        "effects": snapshot.cold_guess.effects,
         "table": weights.table,
     }
     for name, (_, own_arrays) in parts.items():
@@ -90,6 +94,9 @@ def _snapshot(meta: dict[str, Any], arrays: Arrays) -> Snapshot:
     provenance = Provenance()
     if "provenance" in sections:
         provenance = Provenance.from_arrays(sections["provenance"], section("provenance", arrays))
-    return Snapshot(
-        weights, catalogue, provenance, ranker, tuple(map(float, meta["losses"])), vectors, warm, bias
-    )
+    freeze(bias)
+    snapshot = Snapshot(weights, catalogue, provenance, ranker, tuple(map(float, meta["losses"])), vectors, warm)
+    if meta["cold_guess"]:
+        effects = checked(arrays, "effects", np.float64, catalogue.side.n_values)
+        snapshot.knowing(cold_guess=ColdGuess(effects, *map(float, meta["cold_guess"])))
+    return snapshot.knowing(bias=bias)

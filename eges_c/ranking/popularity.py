@@ -1,5 +1,8 @@
 """Popularity for ranking: the log-odds that training divides out, and a guess at it for cold items."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from eges_c._util.arrays import Doubles, Floats, Mask
@@ -10,25 +13,44 @@ from eges_c.data.weights import Weights
 from eges_c.tuning import Scoring
 
 
-def popularity_bias(catalogue: Catalogue, warm: Mask, weights: Weights, discounted: bool = True) -> Floats:
-    """Return the term that `recommend` adds for each item."""
-    settings, scoring = weights.settings, weights.settings.scoring
-    traffic, n_served = catalogue.traffic.astype(float), len(warm)
-    warm = np.pad(warm, (0, len(catalogue) - n_served))
-    events = traffic + scoring.warm_pseudo_events
-    if warm.any() and not warm.all():
-        logs = np.log(events[warm])
-        guess = logs.mean() + scoring.cold_spread * _regress(
-            catalogue.side, warm, logs - logs.mean(), weights
-        )
-        guess = np.exp(np.minimum(guess, logs.max()))
-        # The busier the shop, the more it says about an item that nobody has clicked it.
-        discount = max(scoring.cold_discount, guess[warm].mean()) if discounted else 1
-        events[~warm] = (traffic + guess / discount)[~warm]
+class ColdGuess(NamedTuple):
+    """The log of the events that an item would have: `mean`, plus the effects of its values, up to `most`."""
+
+    effects: Doubles  # by the catalogue's codes
+    mean: float
+    most: float
+    discount: float  # the busier the shop, the more it says about an item that nobody has clicked it
+
+    @classmethod
+    def fit(cls, catalogue: Catalogue, warm: Mask, weights: Weights) -> "ColdGuess":
+        """`warm` runs over the first items."""
+        scoring, side, warm = weights.settings.scoring, catalogue.side, np.pad(warm, (0, len(catalogue) - len(warm)))
+        if not warm.any():
+            return cls(np.zeros(side.n_values), *[math.log(scoring.warm_pseudo_events)] * 2, 1)
+        logs = np.log(catalogue.traffic[warm].astype(float) + scoring.warm_pseudo_events)
+        effects = scoring.cold_spread * _regress(side, warm, logs - logs.mean(), weights)
+        guess = cls(effects, float(logs.mean()), float(logs.max()), 1)
+        return guess._replace(discount=max(scoring.cold_discount, guess.events(side, weights)[warm].mean()))
+
+    def events(self, side: SideInfo, weights: Weights) -> Doubles:
+        by_values = np.bincount(side.held.owners, _features(side, weights) * self.effects[side.codes], len(side))
+        return np.asarray(np.exp(np.minimum(self.mean + by_values, self.most)) / self.discount)
+
+    def bias(self, side: SideInfo, weights: Weights) -> Floats:
+        """Return the term that `recommend` adds for items that have no event."""
+        return np.asarray(weights.settings.ns_exponent * np.log(self.events(side, weights)), np.float32)
+
+
+def popularity_bias(catalogue: Catalogue, warm: Mask, weights: Weights, guess: ColdGuess) -> Floats:
+    """Return the term that `recommend` adds for each of the first items, which `warm` runs over."""
+    settings, traffic = weights.settings, catalogue.traffic.astype(float)
+    events = traffic[: len(warm)] + settings.scoring.warm_pseudo_events
+    if not warm.all():
+        events[~warm] = (traffic + guess.events(catalogue.side, weights))[: len(warm)][~warm]
     bias = settings.ns_exponent * np.log(events)
     if traffic.any():
-        bias -= np.log(survival(traffic, settings.sample))
-    return np.asarray(bias[:n_served], np.float32)
+        bias -= np.log(survival(traffic, settings.sample))[: len(warm)]
+    return np.asarray(bias, np.float32)
 
 
 def usual_odds(traffic: Floats, scoring: Scoring) -> Floats:
@@ -43,12 +65,14 @@ def usual_odds(traffic: Floats, scoring: Scoring) -> Floats:
     return np.asarray(np.log1p(traffic / padding), np.float32)
 
 
+def _features(side: SideInfo, weights: Weights) -> Doubles:
+    """A useful field counts for more, and a list of k values for as much as one value."""
+    return np.asarray(weights.usefulness(side)[side.field_of[side.codes]] / np.sqrt(side.list_lengths(), dtype=float))
+
+
 def _regress(side: SideInfo, warm: Mask, targets: Doubles, weights: Weights) -> Doubles:
-    """Fit the warm items' targets to their values by ridge regression, and predict for all items."""
-    # A useful field counts for more, and a list of k values for as much as one value.
-    owners, fields, strengths = side.held.owners, side.field_of[side.codes], weights.usefulness(side)
-    cells = owners.astype(np.int64) * len(side.fields) + fields
-    features, scoring = strengths[fields] / np.sqrt(np.bincount(cells)[cells]), weights.settings.scoring
+    """Fit the warm items' targets to their values by ridge regression, and return each value's effect."""
+    owners, features, scoring = side.held.owners, _features(side, weights), weights.settings.scoring
 
     def by_item(effects: Doubles) -> Doubles:
         return np.bincount(owners, features * effects[side.codes], len(side)).astype(float)
@@ -69,4 +93,4 @@ def _regress(side: SideInfo, warm: Mask, targets: Doubles, weights: Weights) -> 
         step = size / (direction @ image)
         effects += step * direction
         residual -= step * image
-    return by_item(effects)
+    return effects

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
+from eges_c._util.arrays import inserted
 from eges_c._native import builds
 from eges_c._util.checks import whole_number
 from eges_c._util.storage import Arrays, nested, section, whole_record
@@ -40,6 +41,13 @@ class Ranker:
         rows = self.items.rows(items)
         partners = self.partners and self.partners.take(rows)
         return replace(self, items=items, trends=self.trends.take(rows), partners=partners)
+
+    def inserted(self, at: int, items: Vocabulary) -> "Ranker":
+        """Return the ranker for these items, of which the new ones stand together from row `at` on."""
+        new = Trends.empty(self.trends.clock, len(items) - len(self.items))
+        trends = replace(new, counts=inserted(self.trends.counts, at, new.counts))
+        partners = self.partners and self.partners.inserted(at, len(new.counts))
+        return replace(self, items=items, trends=trends, partners=partners)
 
     def with_log(self, log: TimedLog, workers: int) -> "Ranker":
         trends = self.trends.with_log(log)

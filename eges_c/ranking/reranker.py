@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eges_c._native import builds
-from eges_c._util.arrays import Floats, Mask, Offsets, Rows, round_up, spans
+from eges_c._util.arrays import Floats, Mask, Offsets, Rows, appended, inserted, round_up, spans
 from eges_c._util.checks import worker_count
 from eges_c._util.ragged import Ragged
 from eges_c._util.threads import run_jobs
@@ -40,7 +40,7 @@ class Reranker(Method):
     def __init__(self, ranker: Ranker, partners: PartnerTable, scorer: Scorer, side: SideInfo, usefulness: Floats) -> None:
         """`usefulness` has a weight for each field."""
         self.tuning = tuning = ranker.tuning
-        self.partners, self.scorer, self.warm = partners, scorer, scorer.warm
+        self.partners = partners
         self.clock, self.mean_weight = ranker.trends.clock, ranker.mean_weight
         n_served, self.popularity = len(scorer.vectors), ranker.trends.counts
         # Popularity enters at the scale that the networks were fitted on, however the log has grown since.
@@ -48,26 +48,49 @@ class Reranker(Method):
         self.popularity_scale = (
             np.array(ranker.fitted_totals or totals) / totals * tuning.popularity_scales
         ).tolist()
-        events, usual = self.popularity[:, 0], np.float32(partners.repeats.sum() / totals[0])
-        self.repeat_rates = (partners.repeats + tuning.prior_events * usual) / (events + tuning.prior_events)
-        holders = np.bincount(side.codes, minlength=side.n_values)
-        self.held, self.rarity = side.held, np.log((len(side) + 1) / (holders + 0.5), dtype=np.float32) ** 2
-        is_vector = np.array([field.codebook is not None for field in side.fields], np.bool_)
-        self.rarity[is_vector[side.field_of]] = 0  # their sketches say more than their centres do
-        self.sketches = [side.sketches[field.name] for field in side.fields if field.codebook]
-        self.sketch_weights = usefulness[is_vector] / max(usefulness[is_vector].sum(), 1)
+        events, self._usual_rate = self.popularity[:, 0], np.float32(partners.repeats.sum(dtype=float) / totals[0])
+        self.repeat_rates = self._repeat_rates(partners.repeats, events)
         recent = ranker.trends.trending()[:n_served]
         busiest = np.argpartition(-recent, min(tuning.trending, n_served - 1))[: tuning.trending]
+        busiest = busiest[recent[busiest] > 0]
         self.trending = busiest[np.lexsort((busiest, -recent[busiest]))].astype(np.int32)
         lately = self.popularity[:n_served, 2] / np.float32(totals[2] / totals[0])
         self._rising: Floats = np.log((lately + 1) / (events[:n_served] + 1)) * np.float32(tuning.trend_share)
+        self._use(scorer)
+        self._describe(side, usefulness)
+
+    def _use(self, scorer: Scorer) -> None:
+        self.scorer, self.warm = scorer, scorer.warm
         self.index = replace(scorer.index, bias=scorer.bias + self._rising)
+
+    def _describe(self, side: SideInfo, usefulness: Floats) -> None:
+        is_vector = np.array([field.codebook is not None for field in side.fields], np.bool_)
+        self.held, self.rarity = side.held, np.log((len(side) + 1) / (side.n_holders + 0.5), dtype=np.float32) ** 2
+        self.rarity[is_vector[side.field_of]] = 0  # their sketches say more than their centres do
+        self.sketches = [side.sketches[field.name] for field in side.fields if field.codebook]
+        self.sketch_weights = usefulness[is_vector] / max(usefulness[is_vector].sum(), 1)
+
+    def with_arrivals(self, ranker: Ranker, scorer: Scorer, side: SideInfo, usefulness: Floats) -> "Reranker":
+        """Return what the constructor would, where new items without events follow the served ones."""
+        assert ranker.partners
+        other, n_served = copy.copy(self), len(self.warm)
+        nothing = np.zeros(len(scorer.warm) - n_served, np.float32)
+        other.partners, other.popularity = ranker.partners, ranker.trends.counts
+        other.repeat_rates = inserted(self.repeat_rates, n_served, self._repeat_rates(nothing, nothing))
+        other._rising = appended(self._rising, nothing)
+        other._use(scorer)
+        other._describe(side, usefulness)
+        return other
+
+    def _repeat_rates(self, repeats: Floats, events: Floats) -> Floats:
+        return (repeats + self.tuning.prior_events * self._usual_rate) / (events + self.tuning.prior_events)
 
     def scoring_with(self, network: Network, scorer: Scorer) -> "Reranker":
         """Return a copy that adds this network's scores to this scorer's."""
         other = copy.copy(self)
-        other.network, other.scorer = network, scorer
-        other.index = replace(scorer.index, bias=scorer.bias + self._rising)
+        other.network = network
+        if scorer is not self.scorer:
+            other._use(scorer)
         return other
 
     def queries(self, rows: Rows) -> Floats:

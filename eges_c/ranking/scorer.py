@@ -23,7 +23,7 @@ class Scorer(Method):
     ) -> None:
         """`targets` holds what queries are multiplied with: contexts, or the vectors at unit length."""
         self.scoring = scoring = weights.settings.scoring
-        self.index, self.bias, self._traffic = replace(targets, bias=bias), bias, Index(traffic[:, None])
+        self.index, self.bias, self.traffic = replace(targets, bias=bias), bias, traffic
         self.vectors, self.warm, self.n_learned = vectors, warm, weights.n_learned
         self.trust = np.where(warm, np.float32(1), np.float32(scoring.cold_trust))
         self.trust *= scoring.temperature if targets.normalize else 1
@@ -57,7 +57,7 @@ class Scorer(Method):
         if len(kinds) > 1 and kinds.min() != kinds.max():
             return by_kind(self, kinds, histories, k, scope)
         if kinds[0] == 0:
-            return scope.search(self._traffic, np.ones((len(kinds), 1), np.float32), k, None)
+            return scope.search(Index(self.traffic[:, None]), np.ones((len(kinds), 1), np.float32), k, None)
         excluded = items if scope.exclude_seen else None
         if kinds[0] == 1:
             return scope.search(self.index, self.queries(items.values), k, excluded)

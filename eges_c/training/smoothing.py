@@ -56,9 +56,7 @@ def smooth(weights: Weights, partners: Ragged, counts: Floats, tuning: Smoothing
 
 def _value_pulls(weights: Weights, tuning: Smoothing) -> Floats:
     side = weights.side
-    owners, fields = side.held.owners, side.field_of[side.codes]
-    cells = owners.astype(np.int64) * len(side.fields) + fields
-    pulls = weights.usefulness(side)[fields] / np.bincount(cells)[cells]
+    owners, pulls = side.held.owners, weights.usefulness(side)[side.field_of[side.codes]] / side.list_lengths()
     return (tuning.values_share * pulls / np.maximum(np.bincount(owners, pulls), 1)[owners]).astype(np.float32)
 
 

@@ -86,7 +86,7 @@ class KeyedVectors(StoredVectors):
         if indexer is not None and topn is not None:
             return indexer.most_similar(query, topn)
         span = slice(0, restrict_vocab) if restrict_vocab else slice(clip_start, clip_end or None)
-        index = Index(self._vectors[span], normalize=True)
+        index = self._index() if span == slice(0, None) else Index(self._vectors[span], normalize=True)
         if topn is None:
             return all_scores(index, query[None])[0]
         return self._ranking(index, query, int(topn), used, span.indices(len(self._vectors))[0])

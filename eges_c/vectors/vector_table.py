@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from eges_c.search import Index, Rounded
 from eges_c._util.arrays import Floats, Rows, freeze, unit
 from eges_c._util.checksums import MappedFile, mapped_file, require_intact
 from eges_c.data.vocabulary import KEY_TYPES, Key, Vocabulary
@@ -24,7 +26,7 @@ class VectorTable:
     def __init__(self, vector_size: int, count: int = 0, dtype: DTypeLike = np.float32) -> None:
         """Make an empty table, with room for `count` vectors."""
         require_float32(dtype)
-        self._room = np.zeros((count, vector_size), np.float32)
+        self.take_over(np.zeros((count, vector_size), np.float32))
         self._vectors = self._room[:0]
         self.expandos: dict[str, NDArray[Any]] = {}
         self.vectors_lockf: Floats = np.ones(1, np.float32)
@@ -34,18 +36,33 @@ class VectorTable:
 
     @classmethod
     def wrap(cls, vocabulary: Vocabulary, vectors: Floats, counts: NDArray[Any] | None = None) -> Self:
-        """Share the given arrays, without copying them."""
+        """Take over the given arrays, without copying them."""
         if vectors.ndim != 2 or len(vectors) != len(vocabulary):
             raise ValueError(f"{len(vocabulary)} ids cannot have vectors of shape {vectors.shape}")
         table = cls(vectors.shape[1])
         table._use(vocabulary)
-        table.vectors, table._file = vectors, mapped_file(vectors)
+        table.take_over(vectors)
+        table._file = mapped_file(vectors)
         if counts is not None:
             table.expandos["count"] = counts
         return table
 
-    def frozen(self) -> Self:
+    def take_over(self, vectors: ArrayLike) -> None:
+        """Set `vectors` to an array that nobody else will write to."""
+        self._check_changeable()
+        self._room = self._vectors = np.asanyarray(vectors, np.float32)
+        # Searches may use a rounded copy, but only while no array that can write to the vectors is abroad.
+        self._abroad: WeakValueDictionary[int, Floats] = WeakValueDictionary()
+        self._rounded: Rounded | None = None
+
+    def _index(self) -> Index:
+        if self._rounded is None and not self._abroad and self._vectors.strides[1:] == (4,):
+            self._rounded = Rounded(self._vectors, normalize=True)
+        return Index(self._vectors, normalize=True, rounded=self._rounded)
+
+    def frozen(self, rounded: Rounded | None = None) -> Self:
         """Refuse every change from now on. A copy may change again."""
+        self._rounded = rounded
         freeze(self._vectors, *self.expandos.values())
         self._is_frozen = True
         return self
@@ -67,9 +84,13 @@ class VectorTable:
 
     def __getstate__(self) -> dict[str, Any]:
         require_intact(self._vectors)
-        dropped = dict.fromkeys(("_index_to_key", "_key_to_index", "_file"))
-        own = {"_room": self._vectors, "_added": dict(self._added), "expandos": dict(self.expandos)}
+        dropped = dict.fromkeys(("_index_to_key", "_key_to_index", "_file", "_abroad", "_rounded"))
+        own = {"_vectors": self.vectors, "_room": None, "_added": dict(self._added), "expandos": dict(self.expandos)}
         return vars(self) | own | dropped | {"_is_frozen": False}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self.vectors = self._vectors  # which a shallow copy shares
 
     def _require_intact(self) -> None:
         if self._file is not None:
@@ -86,12 +107,17 @@ class VectorTable:
     @property
     def vectors(self) -> Floats:
         self._require_intact()
-        return self._vectors
+        if not self._vectors.flags.writeable:
+            return self._vectors
+        # Every view of this array keeps it alive, and so in `_abroad`.
+        lent = self._abroad.setdefault(len(self._vectors), np.asarray(self._vectors.data))
+        self._rounded = None
+        return lent
 
     @vectors.setter
     def vectors(self, vectors: ArrayLike) -> None:
-        self._check_changeable()
-        self._room = self._vectors = np.asanyarray(vectors, np.float32)
+        self.take_over(vectors)
+        self._abroad[len(self._vectors)] = self._vectors  # the giver may still write to it
 
     @property
     def vector_size(self) -> int:
@@ -159,7 +185,8 @@ class VectorTable:
         return vector
 
     def get_normed_vectors(self) -> Floats:
-        return unit(self.vectors)
+        self._require_intact()
+        return unit(self._vectors)
 
     @property
     def norms(self) -> Floats:
@@ -169,7 +196,7 @@ class VectorTable:
         """Do nothing: norms are never cached, so they are always current."""
 
     def unit_normalize_all(self) -> None:
-        self.vectors = unit(self.vectors)
+        self.take_over(self.get_normed_vectors())
 
     def init_sims(self, replace: bool = False) -> None:
         if replace:
@@ -237,9 +264,10 @@ class VectorTable:
 
     def _grow(self) -> None:
         if len(self) > len(self._room) or not self._room.flags.writeable:
-            self._room = np.zeros((max(len(self), len(self._vectors) * 5 // 4), self.vector_size), np.float32)
-            self._room[: len(self._vectors)] = self._vectors
-        self._vectors = self._room[: len(self)]
+            room = np.zeros((max(len(self), len(self._vectors) * 5 // 4), self.vector_size), np.float32)
+            room[: len(self._vectors)] = self._vectors
+            self.take_over(room)
+        self._vectors, self._rounded = self._room[: len(self)], None
 
     def _column(self, name: str, dtype: np.dtype[Any]) -> NDArray[Any]:
         """Return an attribute's array, with a place for every id and able to hold values of `dtype`."""
@@ -280,7 +308,7 @@ class VectorTable:
         if not len(self):
             return
         order = self._falling("count")
-        self.vectors = self._vectors[order]
+        self.take_over(self._vectors[order])
         self.expandos = {name: self.attribute(name)[order] for name in self.expandos}
         self.vectors_lockf = self.lock_factors()[order]
         earlier = order[:0] if self.former_rows is None else self.former_rows
