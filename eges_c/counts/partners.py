@@ -15,7 +15,7 @@ from eges_c.counts.events import Events, TimedLog, bounds, changes
 from eges_c.counts.trends import Clock, Trends
 from eges_c.tuning import Reranking
 
-JOB = 1 << 16  # events whose items one thread counts at a time
+JOB = 1 << 14  # events whose items one thread counts at a time
 LATELY = 2  # the column of `values` and `totals` that fades
 
 
@@ -139,7 +139,7 @@ class PartnerTable:
             step_direct(*sets, self.offsets, self.partners, weights, rates, states[worker])
 
         for sets in _item_sets(log):
-            run_jobs(step, map(sets.part, runs(sets.offsets, JOB // 8)), workers)
+            run_jobs(step, map(sets.part, runs(sets.offsets, JOB // 2)), workers)
         write_direct(self.values, weights)
 
     def to_arrays(self) -> Arrays:

@@ -86,11 +86,11 @@ def _regress(side: SideInfo, warm: Mask, targets: Doubles, weights: Weights) -> 
     wanted[warm] = targets
     residual, direction, previous = by_value(wanted), np.zeros(side.n_values), 1.0
     for _ in range(scoring.solver_steps):
-        if (size := float(residual @ (residual / diagonal))) < 1e-12:
+        if (size := float(np.sum(residual**2 / diagonal))) < 1e-12:
             break
         direction, previous = residual / diagonal + size / previous * direction, size
         image = by_value(by_item(direction)) + scoring.ridge * direction
-        step = size / (direction @ image)
+        step = size / np.sum(direction * image)  # `@` would leave BLAS's threads spinning
         effects += step * direction
         residual -= step * image
     return effects

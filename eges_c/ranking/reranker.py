@@ -135,7 +135,9 @@ class Reranker(Method):
 
     def _sample(self, lesson: Lesson, cases: Floats, written: Mask, workers: int) -> None:
         allowed = np.pad(lesson.rivals, (0, len(self.popularity) - len(lesson.rivals)))
-        scope = Scope(allowed, np.flatnonzero(allowed).astype(np.int32), False, None, workers)
+        rows = np.flatnonzero(allowed).astype(np.int32)
+        popular = np.argsort(-self.scorer.bias[rows], kind="stable")[: self.tuning.most_searched]
+        scope = Scope(allowed, rows[np.sort(popular)], False, None, workers)
         batches = _Batches(self, lesson.histories, 0, scope)
         nearest = batches.nearest()
         batches.run(lambda batch, *span: batch.sample(*span, nearest, *lesson.targets, cases, written))

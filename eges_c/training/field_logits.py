@@ -10,6 +10,7 @@ Counts add up over a model's logs, so a day has as much say as it has pairs.
 import numpy as np
 
 from eges_c._native.agreement import count_agreement
+from eges_c._util.threads import run_jobs
 from eges_c._util.arrays import Doubles, Rows
 from eges_c.data.corpus import Corpus
 from eges_c.data.side_info import SideInfo
@@ -20,19 +21,21 @@ ENOUGH_PAIRS = 20  # a field with fewer, and with far fewer than another field, 
 EVIDENCE_KEPT = 0.9  # at each update, unless the new log is too small to make up for the rest
 
 
-def measure(corpus: Corpus, item_of: Rows, side: SideInfo, settings: Settings) -> Doubles:
+def measure(corpus: Corpus, item_of: Rows, side: SideInfo, settings: Settings, workers: int) -> Doubles:
     """Return one log's evidence."""
     generator = np.random.default_rng(settings.seed)
     items, neighbours = _neighbours(corpus, item_of, settings.learning, generator)
     # Items that are neighbours, and items with a neighbour in common, as two phone cases have the phone.
     siblings = np.flatnonzero(items[1:] == items[:-1])
     kinds_of_pairs = (items, neighbours), (neighbours[siblings], neighbours[siblings + 1])
-    return np.array(
-        [
-            [_agreement(side, one, other), _agreement(side, one, generator.permutation(other))]
-            for one, other in kinds_of_pairs
-        ]
-    )
+    pairs = [(one, ends) for one, other in kinds_of_pairs for ends in (other, generator.permutation(other))]
+    counts = np.zeros((len(pairs), 2, len(side.fields)))
+
+    def count(_: int, at: int) -> None:
+        counts[at] = _agreement(side, *pairs[at])
+
+    run_jobs(count, range(len(pairs)), min(workers, len(pairs)))
+    return counts.reshape(2, 2, 2, -1)
 
 
 def pairs_behind(evidence: Doubles) -> Doubles:

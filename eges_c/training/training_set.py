@@ -56,7 +56,7 @@ class TrainingSet:
             self.side = _with_trained_values(self.side, active[trained], older.side)
         self.settings = settings.for_input(corpus.n_tokens, int(paired.sum()))
         if older is None and settings.sample == Settings.sample:
-            surviving = self.frequencies @ survival(self.frequencies, settings.sample) ** 2
+            surviving = np.sum(self.frequencies * survival(self.frequencies, settings.sample) ** 2)
             if surviving * self.settings.n_epochs(corpus.n_tokens, len(self.side)) < LEAST_SAMPLED:
                 self.settings = replace(self.settings, sample=0)
 
@@ -73,11 +73,11 @@ class TrainingSet:
         if self.older is not None:
             weights.inherit(self.older)
         if weights.attends and weights.objective.measures_fields:
-            self._weigh_fields(weights)
+            self._weigh_fields(weights, workers)
         return Trainer(self.corpus, weights, workers, self.frequencies, self.item_of)
 
-    def _weigh_fields(self, weights: Weights) -> None:
-        evidence, older = measure(self.corpus, self.item_of, self.side, self.settings), self.older
+    def _weigh_fields(self, weights: Weights, workers: int) -> None:
+        evidence, older = measure(self.corpus, self.item_of, self.side, self.settings, workers), self.older
         settled: list[int] = []
         if older is not None and self._older_evidence is not None:
             evidence = pooled(self._older_evidence, older.side, evidence, self.side)
