@@ -132,7 +132,13 @@ def top_k(
     queries = _checked_queries(queries, index)
     (m, dims), rounded = queries.shape, None
     screens = _kernel.SCREENS and dims <= _SCREEN_DIMENSIONS
-    if screens and m == 1 and index.rounded and index.vectors.size >= _SKIM_VALUES and k <= len(index.vectors) // 256:
+    if (
+        screens
+        and m == 1
+        and index.rounded
+        and index.vectors.size >= _SKIM_VALUES
+        and k <= len(index.vectors) // 256
+    ):
         rounded = index.rounded.arrays(workers)
 
     def fill(lists: Any, count: int, candidates: Any, span: tuple[int, int]) -> None:

@@ -73,7 +73,11 @@ class Settings:
         objective = self.make_objective()
         if self.on_walks:
             return objective.on_walks
-        return objective.from_counts if self.ranking == "learned" and objective.from_counts else objective.from_noise
+        return (
+            objective.from_counts
+            if self.ranking == "learned" and objective.from_counts
+            else objective.from_noise
+        )
 
     def n_negatives(self, n_tokens: float) -> int:
         return self.negative or self._effort().n_negatives(n_tokens)

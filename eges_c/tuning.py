@@ -92,7 +92,7 @@ class Sketching:
 
     measured: int = 4096  # vectors that the principal components are taken from
     power_steps: int = 5
-    whitening: float = 0.5
+    ridge: float = 0.1  # components are whitened, but one far below the mean variance stays weak
     items_a_centre: int = 8
     most_centres: int = 4096
     clustered: int = 32_768  # vectors that the centres are fitted to
@@ -103,15 +103,13 @@ class Sketching:
 class Smoothing:
     """How a first run's weights start from counted partners. Nothing later needs it, so it is not saved."""
 
-    steps: int = 5
+    steps: int = 4
     own_share: float = 0.5  # beside the partners' 1
     values_share: float = 0.3
     damping: float = 0.5  # a partner pulls by its count over this power of all its counts
     sampled: int = 1024  # items that the whitening is measured on
-    lean: float = 0.5
     ridge: float = 0.01
-    length: float = 1
-    value_scale: float = 2
+    value_scale: float = 2  # a value's row ends as so many times the mean of its holders' unit vectors
 
 
 @dataclass(frozen=True)
@@ -139,6 +137,12 @@ class Reranking:
     trend_share: float = 0.5  # how far the search leans from all-time popularity toward recent
     query_mix: tuple[float, ...] = (0.3, 0.4, 0.3)  # of the last item, the faded mean and the plain mean
 
+    # A cold item borrows the partners of warm ones, by a softmax over their cosine and their popularity.
+    stand_ins: int = 24
+    lenders: int = 30_000  # the most popular items, among which they are sought
+    lender_sharpness: float = 7
+    lender_popularity: float = 0.5
+
     # Features. A count x enters as ln(1 + scale x).
     fade: float = 0.6  # a step
     user_step: float = 0.5  # in a user's history, the time that counts as a step, in slow half-lives
@@ -151,10 +155,9 @@ class Reranking:
     # Fitting.
     most_events: int = 1_000_000  # of a longer log, the newest so many stand for the whole
     held_share: float = 0.1
-    hidden_share: float = 0.1
-    cold_cases: int = 2000
+    hidden_share: float = 0.1  # of the items; the pilot sees none of their events, so they are cold to it
+    cold_cases: int = 2000  # after such an item, and as many that rank such items only
     pilot_epochs: float = 0.5  # as a share of the real run's
-    pilot_negative: int = 20
     most_cases: int = 12_000
     least_cases: int = 100
     cases_a_history: int = 30

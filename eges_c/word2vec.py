@@ -23,6 +23,7 @@ from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Key, Ranking, Vocabulary
 from eges_c.data.weights import Weights
 from eges_c.errors import DivergenceError, NothingToLearnError
+from eges_c.search import Index, all_scores, top_k
 from eges_c.settings import Settings
 from eges_c.training.checkpoint import Position
 from eges_c.training.epochs import checked_callbacks, notify, run_epochs
@@ -30,7 +31,6 @@ from eges_c.training.locked_rows import with_locks
 from eges_c.training.trainer import Trainer
 from eges_c.training.word_choice import RULE_DISCARD, TrimRule, apply_rules, choose_words, effective_min_count
 from eges_c.vectors.keyed_vectors import KeyedVectors
-from eges_c.search import Index, all_scores, top_k
 from eges_c.vectors.vector_files import as_python, maps_file
 
 KIND = "Word2Vec"

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from eges_c._native import builds
 from eges_c import search
+from eges_c._native import builds
 from eges_c.search import Index, all_scores, top_k, top_k_mixed
 
 

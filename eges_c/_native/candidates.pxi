@@ -32,6 +32,8 @@ cdef class Shortlist:
         const float[:, ::1] totals
         size n_proposed, most_voters, most_own
         float log_fade
+        const int32_t[:, ::1] stand_ins  # for each history whose last item is cold, warm items like it; or -1
+        const float[:, ::1] stand_in_shares
         # The rules.
         const uint8_t[::1] allowed
         bint exclude_seen
@@ -48,7 +50,8 @@ cdef class Shortlist:
         size n_candidates
         uint64_t* heap
 
-    def __init__(self, reranker, size capacity, scope):
+    def __init__(self, reranker, stand_ins, size capacity, scope):
+        self.stand_ins, self.stand_in_shares = stand_ins
         table, tuning = reranker.partners, reranker.tuning
         self.offsets, self.partners, self.values = table.offsets, table.partners, table.values
         self.totals, self.trending = table.totals, reranker.trending
@@ -93,27 +96,34 @@ cdef class Shortlist:
         self.n_own, self.n_voters = self.n_touched, min(self.n_touched, self.most_voters)
 
     cdef void count_votes(self) noexcept nogil:
-        cdef size voter, entry, view, kind, item
-        cdef float after, before, per_share, per_recent_share
+        cdef size at
+        for at in range(self.n_voters):
+            self.vote(self.touched + at, self.touched[at].item, 1)
+        for at in range(self.stand_ins.shape[1]):
+            if self.stand_ins[self.number, at] >= 0:
+                self.vote(self.touched, self.stand_ins[self.number, at], self.stand_in_shares[self.number, at])
+
+    cdef void vote(self, Touched* voter, size item, float share) noexcept nogil:
+        """Give some of a voter's weight to the partners of an item: its own, or those of a stand-in."""
+        cdef size entry, view, kind
+        cdef float after, before
+        cdef float per_share = 1 / (self.totals[item, AFTER] + self.totals[item, BEFORE] / 3 + 2)
+        cdef float per_recent_share = 1 / (self.totals[item, LATELY] + 1)
         cdef float weights[N_VIEWS]
         cdef float votes[N_VOTES]
         cdef Touched* partner
-        for voter in range(self.n_voters):
-            item = self.touched[voter].item
-            for view in range(N_VIEWS):  # between a sum and a mean, so that lengths stay comparable
-                weights[view] = self.touched[voter].own[view] / sqrtf(self.total[view])
-            per_share = 1 / (self.totals[item, AFTER] + self.totals[item, BEFORE] / 3 + 2)
-            per_recent_share = 1 / (self.totals[item, LATELY] + 1)
-            for entry in range(self.offsets[item], self.offsets[item + 1]):
-                after, before = widened(self.values[entry, AFTER]), widened(self.values[entry, BEFORE])
-                votes[SHARE] = (after + before / 3) * per_share
-                votes[RECENT_SHARE] = widened(self.values[entry, LATELY]) * per_recent_share
-                votes[SEEN_AFTER], votes[SEEN_BEFORE] = after / (after + 1), before / (before + 1)
-                votes[DIRECT_WEIGHT] = widened(self.values[entry, DIRECT])
-                partner = self.touch(self.partners[entry])
-                for view in range(N_VIEWS):
-                    for kind in range(N_VOTES):
-                        partner.votes[view][kind] += weights[view] * votes[kind]
+        for view in range(N_VIEWS):  # between a sum and a mean, so that lengths stay comparable
+            weights[view] = share * voter.own[view] / sqrtf(self.total[view])
+        for entry in range(self.offsets[item], self.offsets[item + 1]):
+            after, before = widened(self.values[entry, AFTER]), widened(self.values[entry, BEFORE])
+            votes[SHARE] = (after + before / 3) * per_share
+            votes[RECENT_SHARE] = widened(self.values[entry, LATELY]) * per_recent_share
+            votes[SEEN_AFTER], votes[SEEN_BEFORE] = after / (after + 1), before / (before + 1)
+            votes[DIRECT_WEIGHT] = widened(self.values[entry, DIRECT])
+            partner = self.touch(self.partners[entry])
+            for view in range(N_VIEWS):
+                for kind in range(N_VOTES):
+                    partner.votes[view][kind] += weights[view] * votes[kind]
 
     cdef inline bint passes(self, Touched* one) noexcept nogil:
         if not self.allowed[one.item] or (self.exclude_seen and one < self.touched + self.n_own):

@@ -150,10 +150,10 @@ cdef class Batch:
         const int32_t[::1] items
         const float[::1] ages, weights, bias
 
-    def __init__(self, reranker, histories, size capacity, scope):
+    def __init__(self, reranker, histories, stand_ins, size capacity, scope):
         # `capacity` bounds how many items one history can touch.
         self.memory, self.bias = [], reranker.scorer.bias
-        self.shortlist = Shortlist(reranker, capacity, scope)
+        self.shortlist = Shortlist(reranker, stand_ins, capacity, scope)
         self.describer = Describer(reranker, self.shortlist)
         (self.offsets, self.items), self.ages, self.weights = histories
 

@@ -2,7 +2,6 @@
 
 from libc.math cimport sqrtf
 from libc.stdint cimport int32_t, int64_t, uint64_t
-from libc.string cimport memset
 
 from eges_c._native.prefetch cimport prefetch
 from eges_c._native.random cimport random_bits
@@ -35,8 +34,8 @@ def randomise(float[:, ::1] table, size start, size stop, size n_columns, float 
                 table[row, column] = unit * <short>random_bits(&state)
 
 
-def sum_rows(const float[:, ::1] table, lists, const float[::1] weights, float[:, :] out):
-    """Set each row of `out` to the weighted sum of the table's rows in its list."""
+def add_rows(const float[:, ::1] table, lists, const float[::1] weights, float[:, :] out):
+    """Add to each row of `out` the weighted sum of the table's rows in its list."""
     cdef const int64_t[::1] offsets = lists.offsets
     cdef const int32_t[::1] rows = lists.values
     cdef size i, at, k, n, width = out.shape[1]
@@ -45,7 +44,6 @@ def sum_rows(const float[:, ::1] table, lists, const float[::1] weights, float[:
     with nogil:
         for i in range(out.shape[0]):
             total, at = &out[i, 0], offsets[i]
-            memset(total, 0, width * sizeof(float))
             while at < offsets[i + 1]:
                 n = min(STRIP, offsets[i + 1] - at)
                 for k in range(n):
@@ -55,14 +53,14 @@ def sum_rows(const float[:, ::1] table, lists, const float[::1] weights, float[:
                 at += n
 
 
-def set_lengths(float[:, :] vectors, float length):
-    """Scale each row to this length. A row of zeros stays."""
+def normalise(float[:, :] vectors):
+    """Scale each row to length 1. A row of zeros stays."""
     cdef size i, width = vectors.shape[1]
     cdef float* row
     with nogil:
         for i in range(vectors.shape[0]):
             row = &vectors[i, 0]
-            rescale(row, length / sqrtf(dot(row, row, width) + <float>1e-30), row, width)
+            rescale(row, 1 / sqrtf(dot(row, row, width) + <float>1e-30), row, width)
 
 
 def orthonormalise(float[:, ::1] rows):

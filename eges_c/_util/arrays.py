@@ -43,7 +43,11 @@ class _Room(np.ndarray[Any, Any]):
     def extends(self, array: NDArray[Any], n_bytes: int) -> bool:
         """Claim the space for so many bytes in all. Of threads that race, only one can."""
         start = array.ctypes.data
-        if n_bytes > len(self) or not array.flags.c_contiguous or not self.ends.pop((start, array.nbytes), False):
+        if (
+            n_bytes > len(self)
+            or not array.flags.c_contiguous
+            or not self.ends.pop((start, array.nbytes), False)
+        ):
             return False
         self.ends[start, n_bytes] = True
         return True

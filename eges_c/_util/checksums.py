@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from zlib_ng.zlib_ng import crc32, crc32_combine
 
-from eges_c._util.arrays import owner
-from eges_c._util.arrays import spans
+from eges_c._util.arrays import owner, spans
 from eges_c._util.threads import run_jobs, usable_cores
 from eges_c.errors import ModelFileError
 

@@ -183,7 +183,9 @@ TABLE = Family(
         "separator": text("TEXT", "What separates the values of a list.", shown=defaults.SEPARATOR),
         "words": names("The fields to split into words. Otherwise title, name and description."),
         "numeric": names("The fields to cut into bins. Otherwise those with many fractional numbers."),
-        "vectors": names("The fields that hold a vector. Otherwise those with equally long lists of fractions."),
+        "vectors": names(
+            "The fields that hold a vector. Otherwise those with equally long lists of fractions."
+        ),
         "bins": whole("The number of quantile bins.", shown=defaults.BINS),
         **{
             name: LOG.options[name] | {"flag": flag.replace("--", "--items-"), "help": f"As {flag}."}

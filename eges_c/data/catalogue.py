@@ -56,7 +56,9 @@ class Catalogue:
 
     def inserted(self, at: int, new: SideInfo, items: Vocabulary) -> "Catalogue":
         """Put new items before row `at`. `items` are all of them, in their new order."""
-        statistics = (inserted(getattr(self, name), at, np.zeros(len(new), np.float32)) for name in STATISTICS)
+        statistics = (
+            inserted(getattr(self, name), at, np.zeros(len(new), np.float32)) for name in STATISTICS
+        )
         return Catalogue(self.side.inserted(at, new, items), *statistics)
 
     def typed_ids(self, ids: Vocabulary) -> Vocabulary:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eges_c._native import builds
-from eges_c._util.arrays import Floats, Rows, round_up, scrambled, spans, unit
+from eges_c._util.arrays import Floats, Rows, scrambled, spans, unit
 from eges_c._util.storage import Arrays, checked
 from eges_c._util.threads import run_jobs, usable_cores
 from eges_c.search import Index, top_k
@@ -27,7 +27,7 @@ BLOCK_NUMBERS = 1 << 18  # so many stay in the cache
 @dataclass(frozen=True, eq=False)
 class Codebook:
     mean: Floats  # of the vectors at unit length
-    basis: Floats  # [dimension, SKETCH]: their principal components
+    basis: Floats  # [dimension, SKETCH]: their principal components, whitened
     centres: NDArray[np.float16]  # of clusters of sketches
 
     @classmethod
@@ -64,11 +64,15 @@ class Codebook:
         count = min(NEAREST, len(self.centres) // 8 + 1)
         found = np.empty((len(sketches), count), np.int32)
         for span in spans(len(sketches), BLOCK_NUMBERS):
-            found[span] = top_k(Index(self.centres.astype(np.float32)), sketches[span].astype(np.float32), count)[0]
+            found[span] = top_k(
+                Index(self.centres.astype(np.float32)), sketches[span].astype(np.float32), count
+            )[0]
         return found
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Codebook) and all(map(np.array_equal, vars(self).values(), vars(other).values()))
+        return isinstance(other, Codebook) and all(
+            map(np.array_equal, vars(self).values(), vars(other).values())
+        )
 
     def to_arrays(self) -> Arrays:
         return dict(vars(self))
@@ -103,8 +107,8 @@ def _components(vectors: Floats, tuning: Sketching) -> Floats:
     basis = np.random.default_rng(0).standard_normal((vectors.shape[1], SKETCH), np.float32)
     for _ in range(tuning.power_steps):
         basis = np.linalg.qr(vectors.T @ (vectors @ basis))[0]
-    spread = ((vectors @ basis) ** 2).mean(0)
-    basis = basis * (spread + spread.mean()*.1) ** -tuning.whitening
+    variances = ((vectors @ basis) ** 2).mean(0)
+    basis = basis / np.sqrt(variances + tuning.ridge * variances.mean())
     return np.pad(basis, ((0, 0), (0, SKETCH - basis.shape[1]))).astype(np.float32, order="C")
 
 

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eges_c.data.codebook import Directions
-from eges_c.data.vector_cells import VectorFields, Vectors
 from eges_c._util.arrays import Rows
 from eges_c._util.ragged import Ragged, offsets_of, owners_of
+from eges_c.data.codebook import Directions
 from eges_c.data.fields import LISTS, Cell, plain
+from eges_c.data.vector_cells import VectorFields, Vectors
 from eges_c.data.vocabulary import Key, Vocabulary
 
 

@@ -14,9 +14,9 @@ from uuid import UUID
 
 import numpy as np
 
-from eges_c.data.codebook import Codebook
 from eges_c import defaults
 from eges_c._util.arrays import Rows
+from eges_c.data.codebook import Codebook
 from eges_c.data.names import fold
 from eges_c.data.vocabulary import Key
 

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from eges_c.data.codebook import SKETCH, Codebook, Sketches
-from eges_c.data.vector_cells import VectorFields, other_length
-from eges_c._util.storage import checked, nested, section
 from eges_c._util.arrays import Mask, Offsets, Rows, inserted, rows_or_zeros
 from eges_c._util.lazy import lazy
 from eges_c._util.ragged import Ragged, are_offsets, offsets_of, owners_of
+from eges_c._util.storage import checked, nested, section
+from eges_c.data.codebook import SKETCH, Codebook, Sketches
 from eges_c.data.columns import FieldColumn, ItemTable, factorise, object_column
 from eges_c.data.fields import Cell, Field
 from eges_c.data.names import fold
+from eges_c.data.vector_cells import VectorFields, other_length
 from eges_c.data.vocabulary import Key, Vocabulary
 
 
@@ -32,7 +32,9 @@ class SideInfo:
     values: tuple[Vocabulary, ...]
     offsets: Offsets
     codes: Rows
-    sketches: dict[str, Sketches] = dataclasses.field(default_factory=dict)  # of each vector field, for each item
+    sketches: dict[str, Sketches] = dataclasses.field(
+        default_factory=dict
+    )  # of each vector field, for each item
     raw: ItemTable | None = None  # Kept by read_items, so that a model can apply its own rules.
     stated: Mask | None = None  # [items, fields]: which cells were given, empty or not. None means all.
 
@@ -110,7 +112,9 @@ class SideInfo:
     def value_position(self, name: object) -> int:
         """Return the position of a field whose values are to be compared."""
         if self.fields[at := self.field_position(name)].codebook:
-            raise ValueError(f"field {name!r} holds vectors, which have no values to compare: name another field")
+            raise ValueError(
+                f"field {name!r} holds vectors, which have no values to compare: name another field"
+            )
         return at
 
     def rule(self, name: str) -> Field | None:
@@ -187,7 +191,9 @@ class SideInfo:
         if (tuple(fields), tuple(values)) == (self.fields, self.values):
             return self
         wide = SideInfo(self.items, tuple(fields), tuple(values), self.offsets, self.codes)
-        return replace(wide, codes=rows_or_zeros(self.codes_in(wide), self.codes), sketches=self._sketches_like(wide))
+        return replace(
+            wide, codes=rows_or_zeros(self.codes_in(wide), self.codes), sketches=self._sketches_like(wide)
+        )
 
     def coded_like(self, other: "SideInfo") -> "SideInfo":
         """Return these items in the codes of other side information, which has all their values."""
@@ -195,13 +201,19 @@ class SideInfo:
         return SideInfo(self.items, other.fields, other.values, *held, self._sketches_like(other))
 
     def _sketches_like(self, other: "SideInfo") -> dict[str, Sketches]:
-        sketches = {field.name: np.zeros((len(self), SKETCH), np.int8) for field in other.fields if field.codebook}
-        named = {other.fields[other.field_position(name)].name: table for name, table in self.sketches.items()}
+        sketches = {
+            field.name: np.zeros((len(self), SKETCH), np.int8) for field in other.fields if field.codebook
+        }
+        named = {
+            other.fields[other.field_position(name)].name: table for name, table in self.sketches.items()
+        }
         return {name: named.get(name, blank) for name, blank in sketches.items()}
 
     def without_vectors(self) -> "SideInfo":
         """Return all that weights need, for which a vector field is a list of centres."""
-        return replace(self, fields=tuple(replace(field, codebook=None) for field in self.fields), sketches={})
+        return replace(
+            self, fields=tuple(replace(field, codebook=None) for field in self.fields), sketches={}
+        )
 
     def with_fields(self, wanted: Mask) -> "SideInfo":
         """Keep the marked fields."""
@@ -256,8 +268,12 @@ class SideInfo:
             arrays |= {f"ids{at}.{name}": array for name, array in vocabulary.to_arrays().items()}
         for at, field in enumerate(self.fields):
             if field.codebook:
-                arrays |= nested(f"vectors{at}", field.codebook.to_arrays() | {"sketches": self.sketches[field.name]})
-        rules = ({key: value for key, value in vars(field).items() if key != "codebook"} for field in self.fields)
+                arrays |= nested(
+                    f"vectors{at}", field.codebook.to_arrays() | {"sketches": self.sketches[field.name]}
+                )
+        rules = (
+            {key: value for key, value in vars(field).items() if key != "codebook"} for field in self.fields
+        )
         return {"fields": list(rules)}, arrays
 
     @classmethod
@@ -337,7 +353,9 @@ def _stored_field(stored: dict[str, Any], vectors: dict[str, Any]) -> Field:
     words = bool(stored["words"])
     every_word = bool(stored.get("every_word", words))  # A model keeps the rule that it was trained with.
     codebook = Codebook.from_arrays(vectors) if vectors else None
-    return Field(str(stored["name"]), str(separator) if separator else None, words, edges, every_word, codebook)
+    return Field(
+        str(stored["name"]), str(separator) if separator else None, words, edges, every_word, codebook
+    )
 
 
 def _sketched(codebook: Codebook, column: FieldColumn, table: ItemTable) -> Sketches:
@@ -353,7 +371,9 @@ def _sketched(codebook: Codebook, column: FieldColumn, table: ItemTable) -> Sket
     sketches[owners] = by_row = codebook.sketches(column.vectors, column.picks)
     if len(table.owners) > len(table.items) and (differs := (sketches[owners] != by_row).any(1)).any():
         item = table.items[owners[differs.argmax()]]
-        raise ValueError(f"item {item!r} is listed twice with different vectors in {name!r}: keep one row an item")
+        raise ValueError(
+            f"item {item!r} is listed twice with different vectors in {name!r}: keep one row an item"
+        )
     return sketches
 
 
@@ -369,7 +389,9 @@ def _centres(codebook: Codebook, sketches: Sketches, owners: Rows) -> tuple[Voca
 def _apply(field: Field, column: FieldColumn) -> tuple[Vocabulary, Rows, Rows]:
     """Return a column's values, and which row holds which of them."""
     if column.vectors is not None and len(column.vectors):
-        raise ValueError(f"field {field.name!r} holds values in the model, and not vectors: name it in lists=")
+        raise ValueError(
+            f"field {field.name!r} holds values in the model, and not vectors: name it in lists="
+        )
     rows = np.arange(len(column.picks), dtype=np.int32) if column.rows is None else column.rows
     if field.splits:
         lengths: list[int] = []

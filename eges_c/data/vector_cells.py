@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eges_c._util.text import plural
 from eges_c._util.arrays import Floats, Offsets, Rows, spans
+from eges_c._util.text import plural
 from eges_c.data.codebook import BLOCK_NUMBERS, Directions, filling
 from eges_c.data.fields import is_missing
 from eges_c.data.names import fold
@@ -21,7 +21,9 @@ from eges_c.data.vocabulary import Key
 LEAST_DIMENSIONS, MOST_DIMENSIONS = 8, 4096
 GLANCE = 200  # cells
 _NUMBER = r"(?:[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?|nan|-?inf\w*|null|none)"
-_OPENING = re.compile(rf"[\[{{(]+\s*{_NUMBER}[\s,;]+{_NUMBER}[\s,;\]}})]|(?:{_NUMBER}[\s,;|]+){{7}}{_NUMBER}", re.I)
+_OPENING = re.compile(
+    rf"[\[{{(]+\s*{_NUMBER}[\s,;]+{_NUMBER}[\s,;\]}})]|(?:{_NUMBER}[\s,;|]+){{7}}{_NUMBER}", re.I
+)
 _SEPARATORS = "[]{}(),;|"
 _TO_SPACES = str.maketrans(dict.fromkeys(_SEPARATORS, " "))
 _NO_VECTOR = {"", "null", "none", "nan", "na", "n/a", "#n/a", "<na>", "\\n"}
@@ -148,7 +150,8 @@ def _begin_with_numbers(cells: Sequence[Any]) -> bool:
     some = [cell for cell in map(_content, cells[:: len(cells) // GLANCE + 1]) if cell is not None]
     some = some or list(islice((cell for cell in map(_content, cells) if cell is not None), GLANCE))
     openings = (
-        _OPENING.match(cell) if isinstance(cell, str) else len(cell) > 1 and _is_number(cell[0]) for cell in some
+        _OPENING.match(cell) if isinstance(cell, str) else len(cell) > 1 and _is_number(cell[0])
+        for cell in some
     )
     return 2 * sum(map(bool, openings)) >= len(some) > 0
 

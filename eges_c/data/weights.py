@@ -163,7 +163,9 @@ class Weights:
         table, width = self.table[self.first_context :], self.layout.width
         contexts = self.zeros(len(own), width)
         for span in spans(len(own), BLOCK):
-            contexts[span] = _means(self._contexts_by_value, held.take(np.arange(span.start, span.stop)), width)
+            contexts[span] = _means(
+                self._contexts_by_value, held.take(np.arange(span.start, span.stop)), width
+            )
             warm = span.start + np.flatnonzero(own[span] >= 0)
             contexts[warm] = table[own[warm], :width]
         return contexts[:, : self.settings.vector_size]
@@ -183,7 +185,7 @@ class Weights:
 
 
 def _means(table: Floats, lists: Ragged, width: int) -> Floats:
-    means, lengths = np.empty((lists.n_lists, width), np.float32), lists.lengths
+    means, lengths = np.zeros((lists.n_lists, width), np.float32), lists.lengths
     shares = np.float32(1) / lengths.repeat(lengths).astype(np.float32)
-    builds.load("eges_c._native.rows").sum_rows(table, lists, shares, means)
+    builds.load("eges_c._native.rows").add_rows(table, lists, shares, means)
     return means

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import Any
 
-from eges_c.lifecycle.ranker_fitting import start_from_counts
 from eges_c._util.atomic import PathLike
 from eges_c.data.provenance import Provenance
 from eges_c.data.weights import Weights
 from eges_c.errors import NothingToLearnError
+from eges_c.lifecycle.ranker_fitting import start_from_counts
 from eges_c.lifecycle.state import Preview
 from eges_c.ranking.ranker import Ranker
 from eges_c.ranking.snapshot import Snapshot

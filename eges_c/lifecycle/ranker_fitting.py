@@ -1,36 +1,32 @@
 """Fit the ranker's networks on cases that neither the vectors nor the counts have seen.
 
 A first run holds out the newest events, and describes them by a small pilot model of the others. An update
-needs no pilot: the served model has not seen the new log.
+needs no pilot: the served model has not seen the new log. The pilot also sees nothing of some items, which
+teaches the network how far to trust what it knows of a cold one.
 """
 
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from eges_c.ranking.reranker import Lesson
-from eges_c.data.weights import Weights
-from eges_c.training.smoothing import smooth
-from eges_c._util.arrays import Floats, Mask, Offsets
 from eges_c._util.ragged import Ragged
-from eges_c.counts.events import Events, TimedLog, bounds, changes
+from eges_c.counts.events import TimedLog
 from eges_c.counts.trends import Clock
 from eges_c.data.catalogue import Catalogue
 from eges_c.data.corpus import Corpus, Sequences
 from eges_c.data.provenance import Provenance
+from eges_c.data.weights import Weights
 from eges_c.errors import NothingToLearnError
-from eges_c.ranking.histories import Histories
+from eges_c.lifecycle.lessons import NextLessons, user_lesson
 from eges_c.ranking.network import Network
 from eges_c.ranking.ranker import NEXT, USER, Ranker
+from eges_c.ranking.reranker import Lesson
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.settings import Settings
+from eges_c.training.smoothing import smooth
 from eges_c.training.training_set import TrainingSet
 from eges_c.tuning import Reranking, Smoothing
-
-HISTORY = 200  # the most events before a case's target
 
 
 def first_ranker(corpus: Corpus, catalogue: Catalogue, settings: Settings, workers: int) -> Ranker | None:
@@ -59,8 +55,10 @@ def later_ranker(old: Snapshot, corpus: Corpus, catalogue: Catalogue, workers: i
     clock, seed = ranker.trends.clock, old.weights.settings.seed
     if ranker.partners:
         events = clock.read(corpus, old.items).miniature(ranker.tuning.most_events)
-        lesson = _next_lesson(events, np.ones(len(events), np.bool_), old.warm, ranker.tuning, seed)
-        ranker = _taught(ranker, old, NEXT, [lesson], workers)
+        lessons = NextLessons(
+            events, np.ones(len(events), np.bool_), ranker.tuning, np.random.default_rng(seed)
+        )
+        ranker = _taught(ranker, old, NEXT, [lessons.usual(old.warm)], workers)
     return ranker.aligned(catalogue.items).with_log(clock.read(corpus, catalogue.items), workers)
 
 
@@ -80,20 +78,19 @@ def _fitted_by_pilot(
     if len(events) < log.corpus.n_tokens / 2:
         settings = replace(settings, epochs=None)  # those of the whole log would be too few for a part
     side = catalogue.side.select(catalogue.items.take(np.unique(events.items)))
-    lots = np.random.default_rng(settings.seed).random(len(catalogue))
-    hidden = (lots < tuning.hidden_share) & (catalogue.side.held.lengths > 0)
-    past = events.take((events.times < cut) & ~hidden[events.items]).as_sequences(catalogue.items, log.corpus.users)
+    rng = np.random.default_rng(settings.seed)
+    hidden = (rng.random(len(catalogue)) < tuning.hidden_share) & (catalogue.side.held.lengths > 0)
+    seen = events.take((events.times < cut) & ~hidden[events.items])
+    past = seen.as_sequences(catalogue.items, log.corpus.users)
     pilot = _pilot(past, Catalogue.of(past, side), replace(clock, now=cut), settings, tuning, workers)
     events = replace(events, items=pilot.items.rows(catalogue.items)[events.items])
-    events = events.take(events.items >= 0)
-    held, hidden = events.times >= cut, hidden[catalogue.items.rows(pilot.items)]
-    lessons = [
-        _next_lesson(events, held, pilot.warm | hidden, tuning, settings.seed, ~pilot.warm),
-        _next_lesson(events, held, hidden, replace(tuning, one_item_cases=0, most_cases=tuning.cold_cases), settings.seed),
-    ]
-    ranker = _taught(ranker, pilot, NEXT, lessons, workers)
+    events, hidden = events.take(events.items >= 0), hidden[catalogue.items.rows(pilot.items)]
+    # Other cold items are in the catalogue only because a later event has them, and would look like sure hits.
+    lessons, fair = NextLessons(events, events.times >= cut, tuning, rng), pilot.warm | hidden
+    chosen = [lessons.usual(fair), lessons.after(~pilot.warm, fair), lessons.among(hidden)]
+    ranker = _taught(ranker, pilot, NEXT, chosen, workers)
     if log.real or log.by_sessions:
-        lesson = _user_lesson(events.by_user(), cut, pilot.warm, clock, tuning, settings.seed)
+        lesson = user_lesson(events.by_user(), cut, pilot.warm, clock, tuning, rng)
         ranker = _taught(ranker, pilot, USER, [lesson], workers)
     return ranker
 
@@ -103,8 +100,7 @@ def _pilot(
 ) -> Snapshot:
     """Train a model as the real one will be trained, but more briefly."""
     epochs = settings.n_epochs(past.n_tokens, len(catalogue))
-    negative = min(settings.n_negatives(past.n_tokens), tuning.pilot_negative)
-    settings = replace(settings, epochs=max(round(tuning.pilot_epochs * epochs), 1), negative=negative)
+    settings = replace(settings, epochs=max(round(tuning.pilot_epochs * epochs), 1))
     trainer = TrainingSet(past, catalogue, settings).start(workers)
     counted = Ranker.empty(catalogue.items, clock, tuning, True).with_log(
         TimedLog(past, catalogue.items, True), workers
@@ -117,11 +113,10 @@ def _pilot(
 
 
 def _taught(ranker: Ranker, model: Snapshot, task: str, lessons: list[Lesson], workers: int) -> Ranker:
-    """Fit one network on a lesson as `model` describes it."""
+    """Fit one network on some lessons as `model` describes them."""
     tuning, seed = ranker.tuning, model.weights.settings.seed
     if len(lessons[0].importance) < tuning.least_cases or model.ranker is None or model.reranker is None:
         return ranker
-    # A cold item may be in the catalogue only because a later event has it, and would look like a sure hit.
     examples = model.reranker.examples(lessons, workers)
     if len(examples.usable) < tuning.least_cases:
         return ranker
@@ -131,41 +126,3 @@ def _taught(ranker: Ranker, model: Snapshot, task: str, lessons: list[Lesson], w
         network = Network.blank(examples, tuning, seed).fitted(examples, tuning.rate, tuning, seed, workers)
     totals = ranker.fitted_totals or tuple(model.ranker.trends.totals().tolist())
     return replace(ranker, networks=ranker.networks | {task: network}, fitted_totals=totals)
-
-
-def _next_lesson(events: Events, held: Mask, warm: Mask, tuning: Reranking, seed: int, cold=None) -> Lesson:
-    """Make cases of held-out events, each after the earlier events of its timeline."""
-    rng, firsts = np.random.default_rng(seed), changes(events.timelines)
-    timelines = firsts.cumsum() - 1
-    stops = np.flatnonzero(held & warm[events.items] & ~firsts)
-    stops = stops[_thinned(timelines[stops], tuning, rng)]
-    starts = np.maximum(np.flatnonzero(firsts)[timelines[stops]], stops - HISTORY)
-    again = rng.permutation(stops[stops - starts > 1])[: tuning.one_item_cases]
-    if cold is not None:
-        more = np.flatnonzero(held & warm[events.items] & ~firsts & np.roll(cold[events.items], 1))
-        again = np.append(again, rng.permutation(more)[: tuning.cold_cases])
-    starts, stops = np.append(starts, again - 1), np.append(stops, again)
-    histories = Histories(Ragged.slices(events.items, starts, stops))
-    return Lesson(histories, Ragged.singles(events.items[stops]), events.weights[stops], warm)
-
-
-def _user_lesson(
-    events: Events, cut: float, warm: Mask, clock: Clock, tuning: Reranking, seed: int
-) -> Lesson:
-    """Make cases of the distinct items that each user has from `cut` on, after all that came before."""
-    past, later = events.take(events.times < cut), events.take((events.times >= cut) & warm[events.items])
-    later = later.take(np.isin(later.users, past.users))
-    distinct = np.unique(later.users.astype(np.int64) << 32 | later.items, return_index=True)[1]
-    later = later.take(
-        np.sort(distinct[_thinned(later.users[distinct], tuning, np.random.default_rng(seed))])
-    )
-    histories = Histories.of_users(
-        past.take(np.isin(past.users, later.users)), clock.real, cut, clock, tuning
-    )
-    return Lesson(histories, Ragged(bounds(later.users), later.items), later.weights, warm)
-
-
-def _thinned(owners: NDArray[Any], tuning: Reranking, rng: np.random.Generator) -> Offsets:
-    """Choose among possible cases, so that no one history decides the fit, and its time is bounded."""
-    chosen = np.flatnonzero(rng.random(len(owners)) * np.bincount(owners)[owners] < tuning.cases_a_history)
-    return np.sort(rng.permutation(chosen)[: tuning.most_cases])

@@ -16,6 +16,7 @@ from eges_c.data.vocabulary import Key, Keys, Vocabulary, as_keys
 from eges_c.ranking.explanation import (
     ATTRIBUTES,
     BASELINE,
+    CONTENT,
     PAIRS,
     POPULARITY,
     REPEATS,
@@ -38,6 +39,7 @@ GROUPS = {
     VECTORS: ["vectors"],
     PAIRS: ["votes"],
     ATTRIBUTES: ["overlap"],
+    CONTENT: ["likeness"],
     POPULARITY: ["popularity"],
     REPEATS: ["own", "repeat rate"],
 }
@@ -126,6 +128,7 @@ class _Explainer:
         alone = reranker.features(Histories(Ragged.singles(voters)), np.array([self.row], np.int32))[:, :, 0]
         paired = self.links(voters, weights, np.expm1(alone[:, named["last share"]]) / tuning.share_scale)
         alike = self.links(voters, weights, alone[:, named["last overlap"]] ** 2)
+        lent = "" if self.snapshot.warm[self.history[-1]] else ", or with items like"
         times = np.count_nonzero(self.history == self.row)
         seen = f"{plural(int(times), 'time')} in the history" if times else "not in the history"
         repeats = f"{seen}; {reranker.repeat_rates[self.row]:.0%} of its events are repeats"
@@ -135,20 +138,30 @@ class _Explainer:
             Part(
                 PAIRS,
                 shares[PAIRS],
-                "seen in the log with" if paired else "no frequent partner of the history",
+                f"seen in the log with{lent}" if paired else "no frequent partner of the history",
                 paired,
             ),
             Part(ATTRIBUTES, shares[ATTRIBUTES], "in common with" if alike else "none", alike),
             self.popularity_part(shares[POPULARITY]),
             Part(REPEATS, shares[REPEATS], repeats),
+            *self.content_parts(
+                shares[CONTENT], self.links(voters, weights, alone[:, named["last likeness"]])
+            ),
         ]
+
+    def content_parts(self, score: float, links: list[Link]) -> list[Part]:
+        """Only a model with vector fields has this part."""
+        names = " and ".join(self.snapshot.catalogue.side.sketches)
+        reason = f"its {names} is like that of" if links else f"its {names} is unlike the history's"
+        return [Part(CONTENT, score, reason, links)] if names else []
 
     def shares(self, reranker: Reranker) -> tuple[float, dict[str, float]]:
         """Return the score, and the Shapley value of each group of features beside the baseline's score."""
         named, rows = builds.load("eges_c._native.reranking").ROWS, self.compared()
         [table], bias = reranker.features(self.histories, rows), reranker.scorer.bias[rows]
         typical = np.median(table[:, 1:], axis=1, keepdims=True)
-        typical[named["votes"]] = typical[named["overlap"]] = typical[named["own"]] = 0
+        for link in "votes", "overlap", "likeness", "own":
+            typical[named[link]] = 0
 
         def score(present: Mask) -> Floats:
             groups = dict(zip(GROUPS, present, strict=True))
@@ -186,7 +199,8 @@ class _Explainer:
         own, others = (side.held.take(np.array([row])).values for row in (self.row, other))
         for code in np.intersect1d(own, others):
             at = side.field_of[code]
-            shared.setdefault(side.fields[at].name, []).append(side.values[at][code - side.field_starts[at]])
+            field, value = side.fields[at], side.values[at][code - side.field_starts[at]]
+            shared.setdefault(field.name, []).append(f"cluster {value}" if field.codebook else value)
         return shared
 
     def vectors_part(self, score: float, voters: Rows, weights: Doubles) -> Part:

@@ -8,7 +8,7 @@ from eges_c._util.text import short
 from eges_c.data.vocabulary import Key
 
 BASELINE, VECTORS, PAIRS, ATTRIBUTES = "baseline", "similar vectors", "counted pairs", "shared attributes"
-POPULARITY, REPEATS = "popularity", "repeats"
+CONTENT, POPULARITY, REPEATS = "similar content", "popularity", "repeats"
 SHOWN = 3  # of a list's items, where it is printed
 
 
@@ -17,7 +17,9 @@ class Link:
     """A history item behind a part."""
 
     item: Key
-    strength: float  # the vectors' match, the share of this item's pairs, or the overlap of values
+    strength: (
+        float  # the vectors' match, the share of its pairs, the overlap of values, or the content's cosine
+    )
     shared: dict[str, list[Key]]  # by field, the values that the two items have in common
 
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from eges_c.ranking.popularity import ColdGuess
-from eges_c._util.arrays import freeze
 from eges_c._util import storage
+from eges_c._util.arrays import freeze
 from eges_c._util.atomic import PathLike
 from eges_c._util.storage import Arrays, checked, nested, section, whole_record
 from eges_c.data.catalogue import Catalogue
@@ -16,6 +15,7 @@ from eges_c.data.side_info import SideInfo
 from eges_c.data.weights import RowLayout, Weights
 from eges_c.errors import ModelFileError
 from eges_c.ranking.migrations import migrate
+from eges_c.ranking.popularity import ColdGuess
 from eges_c.ranking.ranker import Ranker
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.settings import Settings
@@ -95,7 +95,9 @@ def _snapshot(meta: dict[str, Any], arrays: Arrays) -> Snapshot:
     if "provenance" in sections:
         provenance = Provenance.from_arrays(sections["provenance"], section("provenance", arrays))
     freeze(bias)
-    snapshot = Snapshot(weights, catalogue, provenance, ranker, tuple(map(float, meta["losses"])), vectors, warm)
+    snapshot = Snapshot(
+        weights, catalogue, provenance, ranker, tuple(map(float, meta["losses"])), vectors, warm
+    )
     if meta["cold_guess"]:
         effects = checked(arrays, "effects", np.float64, catalogue.side.n_values)
         snapshot.knowing(cold_guess=ColdGuess(effects, *map(float, meta["cold_guess"])))

@@ -24,7 +24,11 @@ class ColdGuess(NamedTuple):
     @classmethod
     def fit(cls, catalogue: Catalogue, warm: Mask, weights: Weights) -> "ColdGuess":
         """`warm` runs over the first items."""
-        scoring, side, warm = weights.settings.scoring, catalogue.side, np.pad(warm, (0, len(catalogue) - len(warm)))
+        scoring, side, warm = (
+            weights.settings.scoring,
+            catalogue.side,
+            np.pad(warm, (0, len(catalogue) - len(warm))),
+        )
         if not warm.any():
             return cls(np.zeros(side.n_values), *[math.log(scoring.warm_pseudo_events)] * 2, 1)
         logs = np.log(catalogue.traffic[warm].astype(float) + scoring.warm_pseudo_events)
@@ -33,7 +37,9 @@ class ColdGuess(NamedTuple):
         return guess._replace(discount=max(scoring.cold_discount, guess.events(side, weights)[warm].mean()))
 
     def events(self, side: SideInfo, weights: Weights) -> Doubles:
-        by_values = np.bincount(side.held.owners, _features(side, weights) * self.effects[side.codes], len(side))
+        by_values = np.bincount(
+            side.held.owners, _features(side, weights) * self.effects[side.codes], len(side)
+        )
         return np.asarray(np.exp(np.minimum(self.mean + by_values, self.most)) / self.discount)
 
     def bias(self, side: SideInfo, weights: Weights) -> Floats:
@@ -67,7 +73,9 @@ def usual_odds(traffic: Floats, scoring: Scoring) -> Floats:
 
 def _features(side: SideInfo, weights: Weights) -> Doubles:
     """A useful field counts for more, and a list of k values for as much as one value."""
-    return np.asarray(weights.usefulness(side)[side.field_of[side.codes]] / np.sqrt(side.list_lengths(), dtype=float))
+    return np.asarray(
+        weights.usefulness(side)[side.field_of[side.codes]] / np.sqrt(side.list_lengths(), dtype=float)
+    )
 
 
 def _regress(side: SideInfo, warm: Mask, targets: Doubles, weights: Weights) -> Doubles:

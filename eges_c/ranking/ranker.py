@@ -3,8 +3,8 @@
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
-from eges_c._util.arrays import inserted
 from eges_c._native import builds
+from eges_c._util.arrays import inserted
 from eges_c._util.checks import whole_number
 from eges_c._util.storage import Arrays, nested, section, whole_record
 from eges_c.counts.events import TimedLog

@@ -19,6 +19,7 @@ from eges_c.ranking.method import Method, Scope
 from eges_c.ranking.network import Examples, Network
 from eges_c.ranking.ranker import Ranker
 from eges_c.ranking.scorer import Scorer, by_kind
+from eges_c.ranking.stand_ins import StandIns
 
 JOB = 64  # histories
 
@@ -37,7 +38,9 @@ class Reranker(Method):
 
     network: Network
 
-    def __init__(self, ranker: Ranker, partners: PartnerTable, scorer: Scorer, side: SideInfo, usefulness: Floats) -> None:
+    def __init__(
+        self, ranker: Ranker, partners: PartnerTable, scorer: Scorer, side: SideInfo, usefulness: Floats
+    ) -> None:
         """`usefulness` has a weight for each field."""
         self.tuning = tuning = ranker.tuning
         self.partners = partners
@@ -48,7 +51,10 @@ class Reranker(Method):
         self.popularity_scale = (
             np.array(ranker.fitted_totals or totals) / totals * tuning.popularity_scales
         ).tolist()
-        events, self._usual_rate = self.popularity[:, 0], np.float32(partners.repeats.sum(dtype=float) / totals[0])
+        events, self._usual_rate = (
+            self.popularity[:, 0],
+            np.float32(partners.repeats.sum(dtype=float) / totals[0]),
+        )
         self.repeat_rates = self._repeat_rates(partners.repeats, events)
         recent = ranker.trends.trending()[:n_served]
         busiest = np.argpartition(-recent, min(tuning.trending, n_served - 1))[: tuning.trending]
@@ -56,6 +62,7 @@ class Reranker(Method):
         self.trending = busiest[np.lexsort((busiest, -recent[busiest]))].astype(np.int32)
         lately = self.popularity[:n_served, 2] / np.float32(totals[2] / totals[0])
         self._rising: Floats = np.log((lately + 1) / (events[:n_served] + 1)) * np.float32(tuning.trend_share)
+        self.stand_ins = StandIns(scorer, tuning)
         self._use(scorer)
         self._describe(side, usefulness)
 
@@ -65,7 +72,10 @@ class Reranker(Method):
 
     def _describe(self, side: SideInfo, usefulness: Floats) -> None:
         is_vector = np.array([field.codebook is not None for field in side.fields], np.bool_)
-        self.held, self.rarity = side.held, np.log((len(side) + 1) / (side.n_holders + 0.5), dtype=np.float32) ** 2
+        self.held, self.rarity = (
+            side.held,
+            np.log((len(side) + 1) / (side.n_holders + 0.5), dtype=np.float32) ** 2,
+        )
         self.rarity[is_vector[side.field_of]] = 0  # their sketches say more than their centres do
         self.sketches = [side.sketches[field.name] for field in side.fields if field.codebook]
         self.sketch_weights = usefulness[is_vector] / max(usefulness[is_vector].sum(), 1)
@@ -135,9 +145,9 @@ class Reranker(Method):
 
     def _sample(self, lesson: Lesson, cases: Floats, written: Mask, workers: int) -> None:
         allowed = np.pad(lesson.rivals, (0, len(self.popularity) - len(lesson.rivals)))
-        rows = np.flatnonzero(allowed).astype(np.int32)
-        popular = np.argsort(-self.scorer.bias[rows], kind="stable")[: self.tuning.most_searched]
-        scope = Scope(allowed, rows[np.sort(popular)], False, None, workers)
+        scope = Scope(
+            allowed, self.scorer.popular(lesson.rivals, self.tuning.most_searched), False, None, workers
+        )
         batches = _Batches(self, lesson.histories, 0, scope)
         nearest = batches.nearest()
         batches.run(lambda batch, *span: batch.sample(*span, nearest, *lesson.targets, cases, written))
@@ -153,10 +163,12 @@ class _Batches:
         self.n_nearest = min(max(k, reranker.tuning.nearest), len(reranker.warm))
         (offsets, rows), table = self.items, reranker.partners.offsets
         touched: Offsets = np.add.reduceat(table[rows + 1] - table[rows] + 1, offsets[:-1])
+        stand_ins = reranker.stand_ins.of(reranker.scorer, rows[offsets[1:] - 1], scope.workers)
+        touched += (table[stand_ins[0] + 1] - table[stand_ins[0]]).clip(0).sum(1)
         capacity = min(int(touched.max()) + self.n_nearest + len(reranker.trending), len(reranker.popularity))
         threads = 1 if self.count <= JOB else min(worker_count(scope.workers), self.count // JOB)
         kind, columns = builds.load("eges_c._native.reranking").Batch, histories.spelled_out()
-        self.states = [kind(reranker, columns, capacity, scope) for _ in range(threads)]
+        self.states = [kind(reranker, columns, stand_ins, capacity, scope) for _ in range(threads)]
 
     def run(self, work: Callable[[Any, int, int], None]) -> None:
         states = self.states

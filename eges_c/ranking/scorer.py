@@ -43,6 +43,11 @@ class Scorer(Method):
         vectors[:, self.n_learned :] = 0
         return unit(vectors) if self.index.normalize else vectors
 
+    def popular(self, among: Mask, count: int) -> Rows:
+        """Return, in ascending order, at most so many of the marked rows: those with the highest bias."""
+        rows = np.flatnonzero(among).astype(np.int32)
+        return rows if len(rows) <= count else np.sort(rows[np.argpartition(-self.bias[rows], count)[:count]])
+
     def discounted(self, discount: Floats) -> "Scorer":
         """Return a copy that takes so much off each item's score."""
         other = copy.copy(self)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from eges_c._util.ragged import Ragged
 from eges_c._util.arrays import Floats, Mask, Rows, appended, freeze
 from eges_c._util.lazy import lazy
 from eges_c._util.memory import require_memory
+from eges_c._util.ragged import Ragged
 from eges_c.data.catalogue import Catalogue
 from eges_c.data.provenance import Provenance
 from eges_c.data.side_info import SideInfo
@@ -21,8 +21,8 @@ from eges_c.ranking.popularity import ColdGuess, popularity_bias, usual_odds
 from eges_c.ranking.ranker import NEXT, Ranker
 from eges_c.ranking.reranker import Reranker
 from eges_c.ranking.scorer import Scorer
-from eges_c.vectors.keyed_vectors import KeyedVectors
 from eges_c.search import Index, Rounded
+from eges_c.vectors.keyed_vectors import KeyedVectors
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -96,11 +96,19 @@ class Snapshot:
         """
         weights, old, n_served = self.weights, self.catalogue, len(self.vectors)
         own, held = weights.locate(side)
-        if not n_served or (old.items.rows(side.items) >= 0).any() or (own >= 0).any() or not held.lengths.all():
+        if (
+            not n_served
+            or (old.items.rows(side.items) >= 0).any()
+            or (own >= 0).any()
+            or not held.lengths.all()
+        ):
             return None
         served = self.items.union(old.typed_ids(side.items))
         items = served.union(old.items.take(np.arange(n_served, len(old))))
-        catalogue, ranker = old.inserted(n_served, side, items), self.ranker and self.ranker.inserted(n_served, items)
+        catalogue, ranker = (
+            old.inserted(n_served, side, items),
+            self.ranker and self.ranker.inserted(n_served, items),
+        )
         side, nothing = side.coded_like(catalogue.side), np.zeros(len(side), np.float32)
         own, held = weights.locate(side)
         vectors = _served_vectors(weights, own, held, nothing, workers)
@@ -108,9 +116,20 @@ class Snapshot:
         guess.effects[old.side.codes_in(side)] = self.cold_guess.effects
         bias, warm = guess.bias(side, weights), own >= 0
         new = Snapshot(
-            weights, catalogue, provenance, ranker, self.losses, appended(self.vectors, vectors), appended(self.warm, warm)
+            weights,
+            catalogue,
+            provenance,
+            ranker,
+            self.losses,
+            appended(self.vectors, vectors),
+            appended(self.warm, warm),
         )
-        new.knowing(items=served, cold_guess=guess, bias=appended(self.bias, bias), rounded=self.rounded.extended(new.vectors))
+        new.knowing(
+            items=served,
+            cold_guess=guess,
+            bias=appended(self.bias, bias),
+            rounded=self.rounded.extended(new.vectors),
+        )
         freeze(new.bias)
         if self._known("scorer"):
             index, old_index = _targets(weights, side, vectors, nothing, warm, None), self.scorer.index
@@ -119,9 +138,17 @@ class Snapshot:
                 index = Index(contexts, rounded=old_index.rounded and old_index.rounded.extended(contexts))
             elif old_index.scale is not None and index.scale is not None:
                 index = Index(new.vectors, appended(old_index.scale, index.scale), None, True, new.rounded)
-            new.knowing(scorer=Scorer(weights, new.vectors, new.warm, new.bias, appended(self.scorer.traffic, nothing), index))
+            new.knowing(
+                scorer=Scorer(
+                    weights, new.vectors, new.warm, new.bias, appended(self.scorer.traffic, nothing), index
+                )
+            )
         if self._known("reranker") and self.reranker and ranker:
-            new.knowing(reranker=self.reranker.with_arrivals(ranker, new.scorer, catalogue.side, weights.usefulness(side)))
+            new.knowing(
+                reranker=self.reranker.with_arrivals(
+                    ranker, new.scorer, catalogue.side, weights.usefulness(side)
+                )
+            )
         return new
 
     @lazy
@@ -181,7 +208,9 @@ class Snapshot:
     def _method(self, by: str, task: str) -> Method:
         scoring = self.weights.settings.scoring
         if by == "similarity":
-            return Similarity(Index(self.vectors, normalize=True, rounded=self.rounded), self.warm, scoring.temperature)
+            return Similarity(
+                Index(self.vectors, normalize=True, rounded=self.rounded), self.warm, scoring.temperature
+            )
         scorer = self.scorer
         if by == "together":
             traffic = self.catalogue.traffic
@@ -210,7 +239,9 @@ class Snapshot:
         _, held = self.weights.locate(side)
         if not len(held.values):
             return None
-        return _served_vectors(self.weights, np.full(1, -1, np.int32), held, np.zeros(1, np.float32), 1).ravel()
+        return _served_vectors(
+            self.weights, np.full(1, -1, np.int32), held, np.zeros(1, np.float32), 1
+        ).ravel()
 
     def rows(self, keys: Keys | None) -> Rows:
         """Return the rows of served ids, or all rows for None."""
@@ -225,7 +256,9 @@ def _served_vectors(weights: Weights, own: Rows, held: Ragged, counts: Floats, w
     return vectors
 
 
-def _targets(weights: Weights, side: SideInfo, vectors: Floats, counts: Floats, warm: Mask, rounded: Rounded | None) -> Index:
+def _targets(
+    weights: Weights, side: SideInfo, vectors: Floats, counts: Floats, warm: Mask, rounded: Rounded | None
+) -> Index:
     """Return what queries are multiplied with, for the first items of `side`."""
     if weights.objective.has_contexts:
         own, held = weights.locate(side)

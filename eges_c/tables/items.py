@@ -10,12 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from eges_c.data.codebook import BLOCK_NUMBERS, Codebook
-from eges_c.data.vector_cells import NumberLists, VectorFields
 from eges_c import defaults
 from eges_c._util.arrays import Rows
 from eges_c._util.ragged import offsets_of, owners_of
 from eges_c.data import names
+from eges_c.data.codebook import BLOCK_NUMBERS, Codebook
 from eges_c.data.columns import (
     FieldColumn,
     ItemTable,
@@ -29,6 +28,7 @@ from eges_c.data.columns import (
 from eges_c.data.fields import Field
 from eges_c.data.names import fold
 from eges_c.data.side_info import SideInfo
+from eges_c.data.vector_cells import NumberLists, VectorFields
 from eges_c.errors import BadRowError, NoItemsError
 from eges_c.tables.cells import unmarked, with_numbers
 from eges_c.tables.delimited import Dialect
@@ -152,7 +152,9 @@ def read_items(
 def _vector_fields(rules: dict[str, Names], like: SideInfo) -> VectorFields:
     known, named = like.vector_fields(), {key: set(map(fold, names.as_names(rules[key]))) for key in rules}
     asked = dict.fromkeys(named.pop("vectors")) | known.asked
-    return VectorFields(asked, set(known.barred or ()).union(*named.values()) if rules["vectors"] is None else None)
+    return VectorFields(
+        asked, set(known.barred or ()).union(*named.values()) if rules["vectors"] is None else None
+    )
 
 
 def vector_rule(column: FieldColumn, known: Field | None = None) -> Field | None:
@@ -215,7 +217,9 @@ def _report(skipped: int, label: str) -> None:
         warnings.warn(f"left out {skipped:,} bad rows of {label}", stacklevel=2)
 
 
-def _item_table(table: Table, item: int, fields: list[tuple[str, int]], skip_bad_rows: bool, vectors: VectorFields) -> ItemTable:
+def _item_table(
+    table: Table, item: int, fields: list[tuple[str, int]], skip_bad_rows: bool, vectors: VectorFields
+) -> ItemTable:
     ids = table.ids(item, "" if skip_bad_rows else None)
     if nested := [
         table.names[at] for _, at in fields if table.types[at].startswith(("STRUCT", "MAP", "UNION"))
@@ -258,7 +262,9 @@ def _item_table(table: Table, item: int, fields: list[tuple[str, int]], skip_bad
             (picks,) = table.collect((f"coalesce(unnest({lists[at]})::VARCHAR, '')", encode), where=good)
         cells = [parse(str(text)) if text else None for text in encode.vocabulary]
         columns.append(
-            any_column(name, cells, picks, item_table, vectors) if rows is None else column_of(name, cells, picks, rows)
+            any_column(name, cells, picks, item_table, vectors)
+            if rows is None
+            else column_of(name, cells, picks, rows)
         )
     return replace(item_table, columns=columns)
 

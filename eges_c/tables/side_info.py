@@ -24,7 +24,9 @@ def as_side_info(source: Any, like: SideInfo | None = None) -> SideInfo:
         columns = [_from_dict(column, like.rule(column.name)) for column in table.columns]
         table = replace(table, columns=columns).filled()
         rules = [
-            like.rule(column.name) or vector_rule(column) or Field.inferred(column.name, column.cells, table.sample(column))
+            like.rule(column.name)
+            or vector_rule(column)
+            or Field.inferred(column.name, column.cells, table.sample(column))
             for column in table.columns
         ]
         return SideInfo.build(table, rules)

@@ -10,8 +10,8 @@ Counts add up over a model's logs, so a day has as much say as it has pairs.
 import numpy as np
 
 from eges_c._native.agreement import count_agreement
-from eges_c._util.threads import run_jobs
 from eges_c._util.arrays import Doubles, Rows
+from eges_c._util.threads import run_jobs
 from eges_c.data.corpus import Corpus
 from eges_c.data.side_info import SideInfo
 from eges_c.settings import Settings

@@ -8,8 +8,8 @@ them. It is the block power method: a few steps turn noise toward the leading ei
 import numpy as np
 
 from eges_c._native import builds
-from eges_c._util.arrays import Floats, spans
-from eges_c._util.ragged import Ragged, offsets_of, runs
+from eges_c._util.arrays import Floats, Offsets, spans
+from eges_c._util.ragged import Ragged, runs
 from eges_c._util.threads import run_jobs
 from eges_c.data.weights import Weights
 from eges_c.tuning import Smoothing
@@ -28,22 +28,22 @@ def smooth(weights: Weights, partners: Ragged, counts: Floats, tuning: Smoothing
     held, value_pulls = Ragged(side.offsets, side.codes + np.int32(n_items)), _value_pulls(weights, tuning)
     holders = side.held.inverted(side.n_values)
     shares = (1 / (holders.lengths + 1)).astype(np.float32).repeat(holders.lengths)
-    means, by_values = weights.zeros(n_items, width), np.empty((workers, JOB, width), np.float32)
+    means, workers = weights.zeros(n_items, width), min(workers, n_items // JOB + 1)
     sample = _typical(degrees, tuning)
 
     def average_holders(_: int, span: slice) -> None:
-        loops.sum_rows(table, holders.part(span), shares, values[span])
+        values[span] = 0
+        loops.add_rows(table, holders.part(span), shares, values[span])
 
-    def average(worker: int, span: slice) -> None:
-        extra = by_values[worker, : span.stop - span.start]
-        loops.sum_rows(table, partners.part(span), pulls, means[span])
-        loops.sum_rows(table, held.part(span), value_pulls, extra)
-        means[span] += extra + tuning.own_share * items[span]
-        loops.set_lengths(means[span], 1)
+    def average(_: int, span: slice) -> None:
+        np.multiply(items[span], tuning.own_share, out=means[span])
+        loops.add_rows(table, partners.part(span), pulls, means[span])
+        loops.add_rows(table, held.part(span), value_pulls, means[span])
+        loops.normalise(means[span])
 
     def whiten(_: int, span: slice) -> None:
         loops.multiply(means[span], whitening, items[span])
-        loops.set_lengths(items[span], tuning.length)
+        loops.normalise(items[span])
 
     for _ in range(tuning.steps):
         run_jobs(average_holders, runs(holders.offsets, 16 * JOB), workers)
@@ -55,19 +55,28 @@ def smooth(weights: Weights, partners: Ragged, counts: Floats, tuning: Smoothing
 
 
 def _value_pulls(weights: Weights, tuning: Smoothing) -> Floats:
+    """A useful field pulls harder, and the values of a list share its pull."""
     side = weights.side
-    owners, pulls = side.held.owners, weights.usefulness(side)[side.field_of[side.codes]] / side.list_lengths()
-    return (tuning.values_share * pulls / np.maximum(np.bincount(owners, pulls), 1)[owners]).astype(np.float32)
+    owners, pulls = (
+        side.held.owners,
+        weights.usefulness(side)[side.field_of[side.codes]] / side.list_lengths(),
+    )
+    return (tuning.values_share * pulls / np.maximum(np.bincount(owners, pulls), 1)[owners]).astype(
+        np.float32
+    )
 
 
-def _typical(degrees: Floats, tuning: Smoothing):
-    reached = (degrees ** tuning.lean).cumsum(dtype=float)
+def _typical(degrees: Floats, tuning: Smoothing) -> Offsets:
+    """Draw items evenly, each by the root of its counts."""
+    reached = np.sqrt(degrees).cumsum(dtype=float)
     return reached.searchsorted((np.arange(tuning.sampled) + 0.5) / tuning.sampled * reached[-1])
 
 
 def _whitening(vectors: Floats, tuning: Smoothing) -> Floats:
+    """Return the matrix that gives these vectors uncorrelated coordinates of equal size."""
     count, width = vectors.shape
     # The identity records what Gram-Schmidt does to the coordinates, and keeps them independent.
-    rows = np.hstack([vectors.T, np.eye(width, dtype=np.float32) * (tuning.ridge * count / width) ** 0.5])
-    builds.load("eges_c._native.rows").orthonormalise(rows := np.ascontiguousarray(rows))
+    rows = np.empty((width, count + width), np.float32)
+    rows[:, :count], rows[:, count:] = vectors.T, np.eye(width) * (tuning.ridge * count / width) ** 0.5
+    builds.load("eges_c._native.rows").orthonormalise(rows)
     return np.ascontiguousarray(rows[:, count:].T)

@@ -7,10 +7,10 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from eges_c.search import Index, Rounded
 from eges_c._util.arrays import Floats, Rows, freeze, unit
 from eges_c._util.checksums import MappedFile, mapped_file, require_intact
 from eges_c.data.vocabulary import KEY_TYPES, Key, Vocabulary
+from eges_c.search import Index, Rounded
 
 
 def require_float32(dtype: DTypeLike) -> None:
@@ -85,7 +85,12 @@ class VectorTable:
     def __getstate__(self) -> dict[str, Any]:
         require_intact(self._vectors)
         dropped = dict.fromkeys(("_index_to_key", "_key_to_index", "_file", "_abroad", "_rounded"))
-        own = {"_vectors": self.vectors, "_room": None, "_added": dict(self._added), "expandos": dict(self.expandos)}
+        own = {
+            "_vectors": self.vectors,
+            "_room": None,
+            "_added": dict(self._added),
+            "expandos": dict(self.expandos),
+        }
         return vars(self) | own | dropped | {"_is_frozen": False}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
