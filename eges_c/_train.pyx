@@ -141,7 +141,9 @@ cdef class Bags:
             new.n_bags += 1
         self.coming, self.state = new, state
 
-    cdef inline void add_window(self, const int32_t* items, size start, size centre, size stop) noexcept nogil:
+    cdef inline void add_window(
+        self, const int32_t* items, size start, size centre, size stop
+    ) noexcept nogil:
         """Add a bag of the items around a centre. Such bags have no fields."""
         cdef size at
         cdef float share = <float>1 / (stop - start - 1)

@@ -9,6 +9,7 @@ from eges_c.objectives import OBJECTIVES, Cbow, Effort, Objective
 from eges_c.tuning import Learning, Scoring
 
 MIN_ALPHA = 1e-4
+LEAST_COUNTED = 20_000  # events; fewer say little about partners, and train from noise in a moment
 
 _CHECKS: dict[str, Any] = {
     **dict.fromkeys(("vector_size", "window", "negative", "epochs"), partial(whole_number, lowest=1)),
@@ -64,26 +65,22 @@ class Settings:
         alpha = self.alpha or self.make_objective().alpha
         return alpha, min(MIN_ALPHA, alpha) if self.min_alpha is None else self.min_alpha
 
-    @property
-    def starts_from_counts(self) -> bool:
-        """Whether a first run starts from the ranker's counted partners, or else from noise."""
-        return self.ranking == "learned" and not self.on_walks and bool(self.make_objective().from_counts)
+    def starts_from_counts(self, n_tokens: float) -> bool:
+        """Tell whether a first run starts from the ranker's counted partners, or else from noise."""
+        return self._effort(n_tokens) is self.make_objective().from_counts
 
-    def _effort(self) -> Effort:
+    def _effort(self, n_tokens: float) -> Effort:
         objective = self.make_objective()
         if self.on_walks:
             return objective.on_walks
-        return (
-            objective.from_counts
-            if self.ranking == "learned" and objective.from_counts
-            else objective.from_noise
-        )
+        counted = self.ranking == "learned" and n_tokens >= LEAST_COUNTED
+        return objective.from_counts if counted and objective.from_counts else objective.from_noise
 
     def n_negatives(self, n_tokens: float) -> int:
-        return self.negative or self._effort().n_negatives(n_tokens)
+        return self.negative or self._effort(n_tokens).n_negatives(n_tokens)
 
     def n_epochs(self, n_tokens: float, n_items: int) -> int:
-        return self.epochs or self._effort().n_epochs(n_tokens, n_items)
+        return self.epochs or self._effort(n_tokens).n_epochs(n_tokens, n_items)
 
     def for_input(self, n_tokens: float, n_items: int) -> "Settings":
         """Return these settings with every default filled in."""

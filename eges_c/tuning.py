@@ -41,6 +41,8 @@ class Scoring:
     rare_traffic: float = 0.75  # the share of all traffic that items rarer than that one have
     least_lift_events: float = 10
     bestsellers: int = 50  # are never middling, whatever share they have
+    ranked_lift: float = 1.15  # a power of that divisor, since a network adds some popularity of its own
+    most_lists: float = 0.08  # the share of sampled lists beyond which a network's favourite is held back
 
     # New slots go to the cold item with the best log-odds, less its appeal to all lists, plus a lot.
     slot_lottery: float = 0.5
@@ -95,7 +97,6 @@ class Sketching:
     ridge: float = 0.1  # components are whitened, but one far below the mean variance stays weak
     items_a_centre: int = 8
     most_centres: int = 4096
-    clustered: int = 32_768  # vectors that the centres are fitted to
     cluster_steps: int = 2
 
 
@@ -167,6 +168,8 @@ class Reranking:
     members: int = 2  # networks, which are averaged
     hidden: int = 24  # units of each
     passes: int = 5
+    steps: int = 400  # few cases get more passes, to come near so many
+    most_passes: int = 12
     batch: int = 64
     rate: float = 0.02
     refit_rate: float = 0.004

@@ -59,6 +59,13 @@ def models():
         "mean": eges(aggregation="mean"),
         "walks": eges(ItemGraph.from_sessions(SESSIONS).walks(5, 8)),
         "timed": eges(read_events(orders(100, 24, 4), weight="quantity")),
+        "vectors": EGES(
+            read_events(orders(100, 24, 4)),
+            {item: fields | {"text": np.cos(np.arange(8) * item)} for item, fields in SIDE.items()},
+            vector_size=20,
+            epochs=5,
+            workers=1,
+        ).train(),
         "updated": updated,
         "word2vec": words,
         "keyed-vectors": vectors,
@@ -83,7 +90,7 @@ def answers(model):
     found = {"loaded": _answers(model)}
     if model.provenance.log and model.provenance.log.form == "log":
         found["users"] = model.recommend_users(orders(2, 24, 4), 3, exclude_seen=False)
-    model.add_items({"new": NEWCOMER})
+    model.add_items({"new": NEWCOMER | dict.fromkeys(model.catalogue.side.sketches, np.sin(np.arange(8)))})
     return found | {"added": _answers(model) | {"new": model.recommend("new", 3)}}
 
 

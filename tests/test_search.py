@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from eges_c import search
 from eges_c._native import builds
-from eges_c.search import Index, all_scores, top_k, top_k_mixed
+from eges_c.search import Index, Rounded, all_scores, top_k, top_k_mixed
 
 
 @pytest.fixture(autouse=True, params=builds.runnable_variants())
@@ -160,3 +160,24 @@ def test_threads_and_forked_children_get_the_same_answer():
         assert list(pool.map(some_rows, range(4))) == expected
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.map_async(some_rows, range(4)).get(30) == expected
+
+
+@pytest.mark.parametrize("dims", [1, 31, 128, 200])
+@pytest.mark.parametrize("normalize", [False, True])
+def test_skimming_gives_the_bits_of_a_scan(dims, normalize, pieces, monkeypatch):
+    monkeypatch.setattr(search, "_SKIM_VALUES", 0)
+    # Near ties, twins, and rows that no rounding can bound.
+    vectors = normal(30, dims).repeat(100, 0) + normal(3000, dims) * np.float32(1e-3)
+    vectors[::7], vectors[1:5] = vectors[0], vectors[1:5] * np.float32([[0], [1e-20], [1e17], [np.nan]])
+    bias = np.where(np.arange(3000) % 11, normal(3000) * 0.01, -np.inf)
+    rounded = Rounded(vectors[:2900], normalize)
+    for _ in range(3):
+        rounded.arrays(1)
+    rounded = rounded.extended(vectors)
+    for scale, shift, options in (
+        (None, None, {}),
+        (normal(3000) * 0.01 + [1, -1] * 1500, bias, filters(3000, 1)),
+    ):
+        plain, skimmed = (Index(vectors, scale, shift, normalize, copy) for copy in (None, rounded))
+        for query in *normal(5, 1, dims), vectors[:1], np.zeros((1, dims)):
+            assert_array_equal(top_k(skimmed, query, 10, **options), top_k(plain, query, 10, **options))

@@ -96,12 +96,13 @@ cdef class Shortlist:
         self.n_own, self.n_voters = self.n_touched, min(self.n_touched, self.most_voters)
 
     cdef void count_votes(self) noexcept nogil:
-        cdef size at
+        cdef size at, item
         for at in range(self.n_voters):
             self.vote(self.touched + at, self.touched[at].item, 1)
         for at in range(self.stand_ins.shape[1]):
-            if self.stand_ins[self.number, at] >= 0:
-                self.vote(self.touched, self.stand_ins[self.number, at], self.stand_in_shares[self.number, at])
+            item = self.stand_ins[self.number, at]
+            if item >= 0:
+                self.vote(self.touched, item, self.stand_in_shares[self.number, at])
 
     cdef void vote(self, Touched* voter, size item, float share) noexcept nogil:
         """Give some of a voter's weight to the partners of an item: its own, or those of a stand-in."""

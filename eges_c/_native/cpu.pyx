@@ -8,10 +8,11 @@ cdef extern from *:
     #define HAS(feature) 0
     #endif
     #define HAS_AVX2 (HAS("avx2") && HAS("fma"))
-    #define HAS_AVX512 (HAS_AVX2 && HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512vnni"))
+    #define HAS_AVX512 (HAS("avx512bw") && HAS("avx512dq") && HAS("avx512vl") && HAS("avx512vnni"))
     """
     bint HAS_AVX2, HAS_AVX512
 
 
 def instruction_sets():
-    return ["baseline"] + ["avx2"] * HAS_AVX2 + ["avx512"] * HAS_AVX512
+    runs = {"baseline": True, "avx2": HAS_AVX2, "avx512": HAS_AVX512}
+    return [name for name in runs if runs[name]]

@@ -26,11 +26,10 @@ from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from eges_c._native.prefetch cimport prefetch
-from eges_c._native.simd cimport blend, dot
+from eges_c._native.simd cimport blend, dot, lowest_bit
 
 cdef extern from * nogil:
     int popcount "__builtin_popcountll"(uint64_t)
-    int lowest_bit "__builtin_ctzll"(uint64_t)
 
 ctypedef Py_ssize_t size
 

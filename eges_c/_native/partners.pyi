@@ -18,7 +18,13 @@ class Counter:
     ) -> None: ...
 
 def step_direct(
-    set_offsets: Offsets, members: Rows, offsets: Offsets, partners: Rows, weights: Floats, rates: Floats
+    set_offsets: Offsets,
+    members: Rows,
+    offsets: Offsets,
+    partners: Rows,
+    weights: Floats,
+    rates: Floats,
+    state: Floats,
 ) -> None: ...
 def read_direct(values: Any, weights: Floats) -> None: ...
 def write_direct(values: Any, weights: Floats) -> None: ...

@@ -10,7 +10,9 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcmp, memset
 
 from eges_c._native.best cimport Best, Word, offer, replace_worst, row_of, score_of
-from eges_c._native.simd cimport CAN_SCREEN, PANEL, add_exps, byte_dots4, dots4, lowest_bit, next_above, screen4
+from eges_c._native.simd cimport (
+    CAN_SCREEN, PANEL, add_exps, byte_dots4, dots4, lowest_bit, next_above, screen4
+)
 
 include "conditions.pxi"
 
@@ -258,7 +260,8 @@ cdef class TopLists:
         cdef float bounds[STRIP]
         cdef float dots[4]
         cdef float squares[4]
-        cdef float query_step, scale, slack = 65 * dims + 2e-7 * NORM * 127 * sqrt(dims) * (dims + 16)
+        cdef float query_step, scale, bound
+        cdef float slack = 65 * dims + 2e-7 * NORM * 127 * sqrt(dims) * (dims + 16)
         cdef Strip strip
         with nogil:
             four[0] = four[1] = four[2] = four[3] = query
@@ -274,8 +277,8 @@ cdef class TopLists:
                     byte_dots4(whole, rows + r, 1, width, bounds + r)
                 for r in range(STRIP):
                     scale = strip.scale[r] * steps[strip.row[r]] * query_step
-                    bounds[r] = finish(bounds[r], scale, strip.bias[r]) + fabsf(slack * scale)
-                    bounds[r] = bounds[r] + <float>1e-6 * fabsf(bounds[r]) if bounds[r] == bounds[r] else INFINITY
+                    bound = finish(bounds[r], scale, strip.bias[r]) + fabsf(slack * scale)
+                    bounds[r] = bound + <float>1e-6 * fabsf(bound) if bound == bound else INFINITY
                 r = next_above(bounds, 0, strip.count, self.floors[0])
                 while r < strip.count:
                     four[0] = four[1] = four[2] = four[3] = strip.vector[r]

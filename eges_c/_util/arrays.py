@@ -36,7 +36,7 @@ def freeze(*arrays: NDArray[Any]) -> None:
 
 
 class _Room(np.ndarray[Any, Any]):
-    """Memory with space after its array. `ends` holds the address and the size of the longest array so far."""
+    """Memory with space after its array. `ends` holds the address and size of the longest array so far."""
 
     ends: dict[tuple[int, int], bool]
 

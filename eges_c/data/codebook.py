@@ -34,8 +34,8 @@ class Codebook:
     def fit(cls, directions: Directions) -> "Codebook":
         """The order of the vectors makes no difference."""
         tuning = Sketching()
-        n_centres = min(-(-len(directions) // tuning.items_a_centre), tuning.most_centres)
-        sample = _distinct(directions)[: tuning.clustered]
+        sample = _distinct(directions)[: tuning.items_a_centre * tuning.most_centres]
+        n_centres = -(-len(sample) // tuning.items_a_centre)
         vectors = unit(directions[sample[: tuning.measured]].astype(np.float32))
         mean = vectors.sum(0) / np.float32(len(vectors) + 1)  # so that a lone vector is not its own mean
         projecting = cls(mean, _components(vectors - mean, tuning), np.empty((0, SKETCH), np.float16))
@@ -60,7 +60,7 @@ class Codebook:
         return sketches
 
     def nearest(self, sketches: Sketches) -> Rows:
-        """Return each sketch's nearest centres. Of a few centres it takes few, or all items would be alike."""
+        """Return each sketch's nearest centres. Of few centres it takes few, or all would be alike."""
         count = min(NEAREST, len(self.centres) // 8 + 1)
         found = np.empty((len(sketches), count), np.int32)
         for span in spans(len(sketches), BLOCK_NUMBERS):
@@ -92,7 +92,7 @@ def filling(vectors: NDArray[np.floating], kind: type[np.signedinteger]) -> NDAr
     largest = np.maximum(vectors.max(1), -vectors.min(1))[:, None]
     scaled = vectors / np.where(largest > 0, largest, 1)
     scaled *= np.iinfo(kind).max
-    return np.rint(scaled, out=scaled).astype(kind)
+    return np.asarray(np.rint(scaled, out=scaled), kind)
 
 
 def _distinct(directions: Directions) -> NDArray[np.intp]:

@@ -105,7 +105,7 @@ def object_column(name: object, values: Sequence[Any]) -> FieldColumn:
 def any_column(
     name: object, cells: Sequence[Any], picks: Rows | None, table: ItemTable, wanted: VectorFields
 ) -> FieldColumn:
-    """Make a column of vectors or of values, where row r of the table holds `cells[picks[r]]` or `cells[r]`."""
+    """Make a column of vectors or of values, whose row r holds `cells[picks[r]]`, or else `cells[r]`."""
 
     def item_at(cell: int) -> Key:
         return table.items[table.owners[cell if picks is None else np.argmax(picks == cell)]]
@@ -162,7 +162,7 @@ def with_index(frame: Any) -> Any:
 
 
 def lacks_id(ids: Any) -> Any:
-    return (ids.isna() | ids.isin([""])).to_numpy()
+    return (ids.isna() if ids.dtype.kind in "iuf" else ids.isna() | ids.isin([""])).to_numpy()
 
 
 def from_pandas(frame: Any, item: int, fields: Iterable[tuple[str, int]], wanted: VectorFields) -> ItemTable:

@@ -11,7 +11,7 @@ INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")  # as Python writes one: "007" is 
 
 
 def typed_like(ids: Vocabulary, known: Vocabulary, logged: Mask) -> Vocabulary:
-    """Return the ids in the type of those that `logged` marks among the first known, if these have just one."""
+    """Return the ids in the type of the known ones that `logged` marks, if these have just one."""
     arrays = ids.to_arrays()
     integral = arrays["integral"]
     wanted = known.to_arrays()["integral"][: len(logged)][logged]

@@ -93,7 +93,7 @@ class SideInfo:
     def list_lengths(self) -> Offsets:
         """Return, for each of `codes`, how many values its item has in that field."""
         cells = self.held.owners.astype(np.int64) * len(self.fields) + self.field_of[self.codes]
-        return np.bincount(cells)[cells]
+        return np.bincount(cells).take(cells)
 
     def find_field(self, name: object) -> int | None:
         """Return a field's position. Case and spacing count only where they tell two fields apart."""
@@ -185,7 +185,10 @@ class SideInfo:
             elif not len(values[at]):  # An empty column has not settled its rule.
                 fields[at], values[at] = replace(field, name=fields[at].name), vocabulary
             elif replace(field, name=fields[at].name) != fields[at]:
-                raise ValueError(f"field {field.name!r} is read in two different ways")
+                raise ValueError(
+                    f"field {field.name!r} is split or binned in two different ways, "
+                    "or holds vectors of two tables"
+                )
             elif (values[at].rows(vocabulary) < 0).any():
                 values[at] = values[at].union(vocabulary)
         if (tuple(fields), tuple(values)) == (self.fields, self.values):
@@ -379,7 +382,7 @@ def _sketched(codebook: Codebook, column: FieldColumn, table: ItemTable) -> Sket
 
 def _centres(codebook: Codebook, sketches: Sketches, owners: Rows) -> tuple[Vocabulary, Rows, Rows]:
     """Return the centres that are some row's nearest, and which row holds which of them."""
-    rows = np.flatnonzero(sketches.any(1)[owners]).astype(np.int32)
+    rows = np.flatnonzero(sketches[owners].any(1)).astype(np.int32)
     nearest = codebook.nearest(sketches[owners[rows]])
     used = np.bincount(nearest.ravel(), minlength=len(codebook.centres)) > 0
     picks = (used.cumsum(dtype=np.int32) - 1)[nearest.ravel()]

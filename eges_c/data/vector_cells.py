@@ -123,6 +123,11 @@ class VectorFields:
             return None
         given, lengths = [], np.zeros(len(cells), np.int64)
         for at, cell in enumerate(map(_content, cells)):
+            if isinstance(cell, str) and " ... " in cell:
+                raise ValueError(
+                    f"field {name!r}: the vector of item {item_at(at)!r} was written without its middle, as "
+                    "NumPy prints a long array. Save the table as Parquet, or write each vector's tolist()"
+                )
             if cell is not None:
                 given.append(cell)
                 lengths[at] = len(cell.translate(_TO_SPACES).split() if isinstance(cell, str) else cell)

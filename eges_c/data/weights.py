@@ -93,7 +93,7 @@ class Weights:
         return self.table[-1, self.layout.logits + 1 : self.layout.logits + self.n_logits]
 
     def usefulness(self, side: SideInfo) -> Floats:
-        """Return the measured weight, up to 1, of each field of these weights or of later side information."""
+        """Return the measured weight, up to 1, of each field. A field that came later has 1."""
         return np.exp(np.pad(self.field_logits, (0, len(side.fields) - len(self.field_logits))))
 
     def copy(self) -> "Weights":

@@ -63,7 +63,7 @@ def later_ranker(old: Snapshot, corpus: Corpus, catalogue: Catalogue, workers: i
 
 
 def start_from_counts(weights: Weights, ranker: Ranker | None, workers: int) -> None:
-    if weights.settings.starts_from_counts and ranker and (table := ranker.aligned(weights.items).partners):
+    if ranker and (table := ranker.aligned(weights.items).partners):
         smooth(weights, Ragged(table.offsets, table.partners), table.met(), Smoothing(), workers)
 
 
@@ -80,12 +80,21 @@ def _fitted_by_pilot(
     side = catalogue.side.select(catalogue.items.take(np.unique(events.items)))
     rng = np.random.default_rng(settings.seed)
     hidden = (rng.random(len(catalogue)) < tuning.hidden_share) & (catalogue.side.held.lengths > 0)
+    hidden &= len(events) * tuning.held_share * tuning.hidden_share >= 2 * tuning.least_cases
     seen = events.take((events.times < cut) & ~hidden[events.items])
     past = seen.as_sequences(catalogue.items, log.corpus.users)
-    pilot = _pilot(past, Catalogue.of(past, side), replace(clock, now=cut), settings, tuning, workers)
+    pilot = _pilot(
+        past,
+        Catalogue.of(past, side),
+        replace(clock, now=cut),
+        settings,
+        tuning,
+        settings.starts_from_counts(log.corpus.n_tokens),
+        workers,
+    )
     events = replace(events, items=pilot.items.rows(catalogue.items)[events.items])
     events, hidden = events.take(events.items >= 0), hidden[catalogue.items.rows(pilot.items)]
-    # Other cold items are in the catalogue only because a later event has them, and would look like sure hits.
+    # Other cold items are known only because a later event has them, and would look like sure hits.
     lessons, fair = NextLessons(events, events.times >= cut, tuning, rng), pilot.warm | hidden
     chosen = [lessons.usual(fair), lessons.after(~pilot.warm, fair), lessons.among(hidden)]
     ranker = _taught(ranker, pilot, NEXT, chosen, workers)
@@ -96,7 +105,13 @@ def _fitted_by_pilot(
 
 
 def _pilot(
-    past: Sequences, catalogue: Catalogue, clock: Clock, settings: Settings, tuning: Reranking, workers: int
+    past: Sequences,
+    catalogue: Catalogue,
+    clock: Clock,
+    settings: Settings,
+    tuning: Reranking,
+    smooths: bool,
+    workers: int,
 ) -> Snapshot:
     """Train a model as the real one will be trained, but more briefly."""
     epochs = settings.n_epochs(past.n_tokens, len(catalogue))
@@ -105,7 +120,8 @@ def _pilot(
     counted = Ranker.empty(catalogue.items, clock, tuning, True).with_log(
         TimedLog(past, catalogue.items, True), workers
     )
-    start_from_counts(trainer.weights, counted, workers)
+    if smooths:
+        start_from_counts(trainer.weights, counted, workers)
     trainer.run(range(trainer.n_steps))
     pilot = Snapshot.build(trainer.weights, catalogue, Provenance(), counted, (), workers)
     # Its hidden items are no less attractive than others, as those that nobody has clicked would be.

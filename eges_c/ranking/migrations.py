@@ -12,7 +12,7 @@ _SCORING_1 = {
     "least_evidence": 0.6, "most_evidence": 1.0, "half_evidence_events": 20, "cold_evidence_on_walks": -0.7,
     "traffic_kept": 0.9, "warm_pseudo_events": 2, "ridge": 9, "solver_steps": 12, "cold_spread": 2,
     "cold_discount": 20, "rare_traffic": 0.75, "least_lift_events": 10,
-    "bestsellers": 50, "slot_lottery": 0.5,
+    "bestsellers": 50, "ranked_lift": 1.15, "most_lists": 0.08, "slot_lottery": 0.5,
 }  # fmt: skip
 _LEARNING_1 = {
     "cosine_start": 10, "first_accumulator": 0.001, "bias": -2, "bias_per_log_negative": -1.3,

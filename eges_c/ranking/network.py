@@ -50,6 +50,8 @@ class Network:
         standardise[:, 0] = -mean * scale
         standardise[0, 0] = 1
         ranges = np.quantile(features, [RARE, 1], axis=0)
+        # More counts for a pair are more evidence, however few of them fitting saw.
+        ranges[1, builds.load("eges_c._native.reranking").ROWS["votes"]] = np.inf
         shape = tuning.members, tuning.hidden + 1, len(mean)
         weights, output = np.random.default_rng(seed).normal(0, len(mean) ** -0.5, shape), np.zeros(shape[:2])
         weights[:, -1], output[:, -1] = 0, 1
@@ -98,7 +100,7 @@ class Network:
         n_batches = -(-n_cases // tuning.batch)
         batches = [
             b
-            for _ in range(tuning.passes)
+            for _ in range(max(tuning.passes, min(tuning.steps // n_batches, tuning.most_passes)))
             for b in np.array_split(rng.permutation(examples.usable), n_batches)
         ]
         weights, output = self.weights[member].reshape(-1), self.output[member, :-1]

@@ -10,7 +10,6 @@ from eges_c.data.catalogue import Catalogue
 from eges_c.data.corpus import survival
 from eges_c.data.side_info import SideInfo
 from eges_c.data.weights import Weights
-from eges_c.tuning import Scoring
 
 
 class ColdGuess(NamedTuple):
@@ -30,7 +29,8 @@ class ColdGuess(NamedTuple):
             np.pad(warm, (0, len(catalogue) - len(warm))),
         )
         if not warm.any():
-            return cls(np.zeros(side.n_values), *[math.log(scoring.warm_pseudo_events)] * 2, 1)
+            least = math.log(scoring.warm_pseudo_events)
+            return cls(np.zeros(side.n_values), least, least, 1)
         logs = np.log(catalogue.traffic[warm].astype(float) + scoring.warm_pseudo_events)
         effects = scoring.cold_spread * _regress(side, warm, logs - logs.mean(), weights)
         guess = cls(effects, float(logs.mean()), float(logs.max()), 1)
@@ -57,18 +57,6 @@ def popularity_bias(catalogue: Catalogue, warm: Mask, weights: Weights, guess: C
     if traffic.any():
         bias -= np.log(survival(traffic, settings.sample))[: len(warm)]
     return np.asarray(bias, np.float32)
-
-
-def usual_odds(traffic: Floats, scoring: Scoring) -> Floats:
-    """Return what by="together" takes off each score: the log of how likely the item is after any history.
-
-    Every item's traffic is padded by that of a middling item, or one coincidence would be the greatest lift.
-    """
-    ordered = np.sort(np.append(traffic, 0))
-    others = ordered[: max(len(ordered) - scoring.bestsellers, 1)]
-    middling = others[others[:-1].cumsum().searchsorted(scoring.rare_traffic * ordered.sum())]
-    padding = np.float32(max(middling, scoring.least_lift_events))
-    return np.asarray(np.log1p(traffic / padding), np.float32)
 
 
 def _features(side: SideInfo, weights: Weights) -> Doubles:

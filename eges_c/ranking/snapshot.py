@@ -16,8 +16,9 @@ from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Key, Keys, Vocabulary
 from eges_c.data.weights import Weights
 from eges_c.errors import DivergenceError
+from eges_c.ranking.complements import BUSY, crowding, usual_odds
 from eges_c.ranking.method import Method, Similarity
-from eges_c.ranking.popularity import ColdGuess, popularity_bias, usual_odds
+from eges_c.ranking.popularity import ColdGuess, popularity_bias
 from eges_c.ranking.ranker import NEXT, Ranker
 from eges_c.ranking.reranker import Reranker
 from eges_c.ranking.scorer import Scorer
@@ -211,13 +212,22 @@ class Snapshot:
             return Similarity(
                 Index(self.vectors, normalize=True, rounded=self.rounded), self.warm, scoring.temperature
             )
-        scorer = self.scorer
         if by == "together":
-            traffic = self.catalogue.traffic
-            if self.ranker and self.ranker.networks:  # which favour what is in fashion, after any history
-                recent = self.ranker.trends.trending()
-                traffic = np.maximum(traffic, recent * (traffic.sum() / (recent.sum() or 1)))
-            scorer = scorer.discounted(usual_odds(traffic[: len(self.warm)], scoring))
+            return self._ranked(self.scorer.discounted(self._usual_odds), task)
+        return self._ranked(self.scorer, task)
+
+    @lazy
+    def _usual_odds(self) -> Floats:
+        scoring, traffic = self.weights.settings.scoring, self.catalogue.traffic[: len(self.warm)]
+        if not (self.ranker and self.ranker.networks):
+            return usual_odds(traffic, scoring)
+        recent = self.ranker.trends.trending()[: len(traffic)]  # networks favour it, after any history
+        odds = usual_odds(np.maximum(traffic, recent * (traffic.sum() / (recent.sum() or 1))), scoring)
+        odds *= np.float32(scoring.ranked_lift)
+        method, busy = self._ranked(self.scorer.discounted(odds), NEXT), self.scorer.popular(self.warm, BUSY)
+        return odds + crowding(method, busy, len(self.catalogue), scoring)
+
+    def _ranked(self, scorer: Scorer, task: str) -> Method:
         for fitted in task, NEXT:  # a user's events can also be taken for one history
             if self.ranker and (reranker := self.reranker_for(fitted)):
                 return reranker.scoring_with(self.ranker.networks[fitted], scorer)

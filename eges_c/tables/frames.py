@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def register(connection: "DuckDBPyConnection", source: Any) -> str:
-    """Return the table's name in DuckDB. A column of a type that DuckDB lacks becomes text."""
+    """Return the table's name in DuckDB. A type that DuckDB lacks becomes text, or wider floats."""
     if type(source).__name__ == "LazyFrame":
         source = source.collect()
     if is_pandas(source):
@@ -48,9 +48,15 @@ def _from_arrow(connection: "DuckDBPyConnection", table: Any) -> Any:
     if hasattr(table, "set_column"):
         for at, name in enumerate(table.column_names):
             if _is_foreign(connection, table.select([at]).slice(0, 1)):
-                table = table.set_column(at, name, table.column(at).cast("string"))
+                import pyarrow as pa
+
+                kind = (
+                    pa.large_list(pa.float32())
+                    if str(table.column(at).type).count(": halffloat>")
+                    else "string"
+                )
+                table = table.set_column(at, name, table.column(at).cast(kind))
     elif hasattr(table, "with_columns"):  # polars
-        table = table.cast(
-            {name: str for name in table.columns if _is_foreign(connection, table[:1, [name]])}
-        )
+        foreign = (name for name in table.columns if _is_foreign(connection, table[:1, [name]]))
+        table = table.cast({name: list[float] if table[name].dtype.is_nested() else str for name in foreign})
     return table

@@ -65,7 +65,7 @@ def read_items(
         lists: The fields to split on `separator`. By default those in which it occurs.
         words: The fields to split into words. By default a title, a name and a description.
         numeric: The fields to cut into `bins` quantiles. By default those with many fractional numbers.
-        vectors: The fields that hold a vector. By default those with equally long lists of fractional numbers.
+        vectors: The fields that hold vectors. By default those with equally long lists of fractions.
         header: The column names of a text file that has none.
         delimiter, encoding: Those of a text file.
         skip_bad_rows: Leave out ragged rows and rows with no id, with a warning. They are otherwise an error.

@@ -69,7 +69,7 @@ def _value_pulls(weights: Weights, tuning: Smoothing) -> Floats:
 def _typical(degrees: Floats, tuning: Smoothing) -> Offsets:
     """Draw items evenly, each by the root of its counts."""
     reached = np.sqrt(degrees).cumsum(dtype=float)
-    return reached.searchsorted((np.arange(tuning.sampled) + 0.5) / tuning.sampled * reached[-1])
+    return np.asarray(reached.searchsorted((np.arange(tuning.sampled) + 0.5) / tuning.sampled * reached[-1]))
 
 
 def _whitening(vectors: Floats, tuning: Smoothing) -> Floats:

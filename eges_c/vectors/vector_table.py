@@ -22,6 +22,8 @@ class VectorTable:
     """Ids with one float32 vector each. An integer is an id, never a row number."""
 
     _is_frozen = False
+    _room: Floats
+    _vectors: Floats  # the start of `_room`
 
     def __init__(self, vector_size: int, count: int = 0, dtype: DTypeLike = np.float32) -> None:
         """Make an empty table, with room for `count` vectors."""

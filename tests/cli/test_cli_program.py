@@ -59,7 +59,7 @@ assert not {"numpy", "duckdb"} & set(sys.modules)
             "seed",
         ),
         ("tables.events:read_events", [options.LOG], "source"),
-        ("tables.items:read_items", [options.TABLE], ""),
+        ("tables.items:read_items", [options.TABLE], "like"),
         ("validation:evaluate", [TEST], "sessions side_info rivals walks seed settings"),
         ("report:write_report", [PAGE], "model path titles"),
         ("distributed:train", [options.RAY, options.CHECKPOINT], "model"),

@@ -147,7 +147,7 @@ def test_direct_weights_match_the_twin():
     found, weights, held = entries(ranker.partners), np.zeros((N, N)), np.zeros((N, N))
     held[tuple(zip(*found, strict=True))] = 1
     rates = ROOMY.direct_rate / np.sqrt(20 + ranker.trends.counts[:, 0] / 2)
-    for line in sorted(timelines(corpus), key=lambda line: line[-1][1]) * ROOMY.direct_passes:
+    for line in sorted(timelines(corpus), key=lambda line: line[-1][1]):
         members = np.isin(np.arange(N), [item for item, *_ in line])
         if members.sum() > 1:
             steps = (members * rates)[:, None] * held

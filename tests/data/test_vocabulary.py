@@ -80,3 +80,16 @@ def test_damaged_arrays_are_refused(text, offsets, integral):
     arrays = {"text": np.uint8(list(text)), "offsets": np.int64(offsets), "integral": np.uint8(integral)}
     with pytest.raises(ValueError, match=r"damaged|more than once"):
         Vocabulary.from_arrays(arrays).rows(["a"])
+
+
+def test_unions_that_share_an_index_stay_apart():
+    rng, grown = np.random.default_rng(0), [(Vocabulary(["a"]), ["a"])]
+    for _ in range(150):
+        vocabulary, keys = grown[-1 if rng.random() < 0.8 else rng.integers(len(grown))]
+        more = rng.choice(900, 9, replace=False).tolist()
+        grown.append((vocabulary.union(Vocabulary(more)), list(dict.fromkeys(keys + more))))
+    for vocabulary, keys in grown:
+        rows = {key: row for row, key in enumerate(keys)}
+        assert list(vocabulary) == keys
+        assert vocabulary.rows(range(900)).tolist() == [rows.get(key, -1) for key in range(900)]
+        assert [key in vocabulary for key in range(50)] == [key in rows for key in range(50)]

@@ -95,7 +95,7 @@ def test_a_child_works_although_it_was_forked_during_a_query_and_a_change(model,
             inside.wait(10)
             done.wait(30)
 
-    model.add_items({"new": {"group": "g1"}})
+    model.add_items({1: {"group": "g2"}})  # after which a query has the bias to compute
     monkeypatch.setattr(snapshot, "popularity_bias", lambda *arguments: pause() or bias(*arguments))
     model.callbacks = [SimpleNamespace(on_train_end=pause)]
     child = multiprocessing.get_context("fork").Process(

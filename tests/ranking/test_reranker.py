@@ -14,9 +14,10 @@ from eges_c._util.ragged import Ragged
 from eges_c.ranking.histories import Histories
 from eges_c.ranking.method import Scope
 from eges_c.ranking.ranker import NEXT
+from eges_c.ranking.reranker import Lesson
 
 N = 130  # the last ten are cold
-FEW = {"nearest": 5, "proposed": 7, "trending": 3, "voters": 12, "own": 15}
+FEW = {"nearest": 5, "proposed": 7, "trending": 3, "voters": 12, "own": 15, "stand_ins": 3, "lenders": 50}
 
 
 @cache
@@ -24,6 +25,8 @@ def snapshot_of(objective, size):
     """Every limit binds, and the network is random, so that no feature is without effect."""
     log, rng = read_events(saved_models.orders(60, 120, 4), weight="quantity"), np.random.default_rng(0)
     side = planted.side_info([item for item in range(N) if item % 9 or item >= 120], 7)
+    for item, fields in side.items():
+        fields |= {"text": rng.normal(size=8) + item % 7, "photo": rng.normal(size=70) if item % 4 else None}
     snapshot = EGES(log, side, objective=objective, vector_size=size, epochs=2, workers=1).train()._snapshot
     ranker, network = snapshot.ranker, snapshot.ranker.networks[NEXT]
     weights, output = (
@@ -60,11 +63,36 @@ class Twin:
         )
         voting, total = self.own * np.isin(range(N), self.distinct[: self.tuning.voters]), self.own.sum(1)
         self.shares = voting / total[:, None]
-        self.votes = np.einsum("vi,kij->vkj", voting / total[:, None] ** 0.5, self.ballots())
         self.queries, self.targets = (
             f(np.arange(N)) for f in (snapshot.scorer.queries, snapshot.scorer.targets)
         )
+        voting = voting + np.outer(voting[:, items[-1]], self.borrowed(items[-1]))
+        self.votes = np.einsum("vi,kij->vkj", voting / total[:, None] ** 0.5, self.ballots())
         self.similarity = self.shares @ self.queries @ self.targets.T
+
+    def borrowed(self, item):
+        snapshot, tuning, shares = self.snapshot, self.tuning, np.zeros(N)
+        if not snapshot.warm[item]:
+            lenders = snapshot.scorer.popular(snapshot.warm, tuning.lenders)
+            assert snapshot.bias[lenders].min() == np.sort(snapshot.bias[snapshot.warm])[-tuning.lenders]
+            learned = snapshot.vectors[:, : snapshot.weights.n_learned]
+            learned = learned / np.linalg.norm(learned, axis=1, keepdims=True)
+            merits = (
+                tuning.lender_sharpness * learned @ learned[item] + tuning.lender_popularity * snapshot.bias
+            )
+            best = lenders[np.argsort(-merits[lenders])[: tuning.stand_ins]]
+            shares[best] = np.exp(merits[best]) / np.exp(merits[best]).sum()
+        return shares
+
+    def likeness(self):
+        side, total = self.snapshot.catalogue.side, np.zeros((3, N))
+        weights = self.snapshot.weights.usefulness(side)[-2:]
+        for name, weight in zip(["text", "photo"], weights / max(weights.sum(), 1), strict=True):
+            sketches = side.sketches[name] / (
+                np.linalg.norm(side.sketches[name] * 1.0, axis=1, keepdims=True) + 1e-9
+            )
+            total += weight * self.shares @ sketches @ sketches.T
+        return total
 
     def ballots(self):
         table, dense = self.ranker.partners, np.zeros((N, N, 4))
@@ -86,6 +114,7 @@ class Twin:
         side, holds = self.snapshot.catalogue.side, np.zeros((N, self.snapshot.catalogue.side.n_values))
         holds[side.held.owners, side.codes] = 1
         values = holds * np.log((N + 1) / (holds.sum(0) + 0.5))
+        values[:, side.field_starts[-3] :] = 0  # the vector fields
         values /= np.sqrt((values**2).sum(1, keepdims=True) + 1e-6)
         return np.sqrt(self.shares @ values @ values.T)
 
@@ -102,7 +131,13 @@ class Twin:
             [popularity[self.items[-1], 0], length, length / len(self.distinct), self.idle], [1] * N
         )
         counted = np.vstack([4 * self.own, popularity.T, *(self.votes * scales[:, None]), context])
-        plain = np.ones(N), self.formula() - self.snapshot.bias, self.similarity, self.overlap()
+        plain = (
+            np.ones(N),
+            self.formula() - self.snapshot.bias,
+            self.similarity,
+            self.overlap(),
+            self.likeness(),
+        )
         return np.vstack([*plain, repeat_rate, recency, np.sign(counted) * np.log1p(abs(counted))]).T
 
     def scores(self):
@@ -145,7 +180,9 @@ def test_candidates_and_their_features_match_the_twin(snapshot, step):
     histories, allowed = list(random_histories()), np.arange(N) % step == 0
     every = Ragged(np.arange(len(histories) + 1) * N, np.tile(np.arange(N, dtype=np.int32), len(histories)))
     importance = np.ones(len(every.values), np.float32)
-    cases, _, usable = snapshot.reranker.examples(batch_of(histories), every, importance, allowed, 1)
+    cases, _, usable = snapshot.reranker.examples(
+        [Lesson(batch_of(histories), every, importance, allowed)], 1
+    )
     for at, history in enumerate(histories):
         twin, found = Twin(snapshot, *history), usable[usable // N == at]
         assert set(found % N) == twin.candidates(np.flatnonzero(allowed).tolist())

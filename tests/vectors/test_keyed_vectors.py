@@ -134,3 +134,25 @@ def test_to_gensim_is_an_independent_copy():
     assert theirs.get_vecattr("k2", "count") == 5
     theirs["k1"] = A
     assert_array_equal(ours.vectors, VECTORS)
+
+
+def test_a_search_never_uses_a_stale_rounded_copy(monkeypatch):
+    def best():
+        return [table.most_similar(0, topn=1)[0][0] for _ in range(5)]
+
+    monkeypatch.setattr("eges_c.search._SKIM_VALUES", 0)
+    table, given = KeyedVectors(16), np.random.default_rng(0).normal(size=(600, 16)).astype(np.float32)
+    table.add_vectors(range(600), given)
+    best()
+    table[599] = given[0] + 0.3
+    assert best() == [599] * 5
+    table.vectors[598] = given[0] + 0.2
+    assert best() == [598] * 5
+    view = table.vectors[500:]
+    best()
+    view[0] = given[0] + 0.1
+    assert best() == [500] * 5
+    table.vectors = given
+    best()
+    given[597] = given[0]
+    assert best() == [597] * 5
