@@ -15,7 +15,6 @@ def test_an_item_that_is_in_every_list_is_held_back_and_the_others_are_not():
     method = Similarity(Index(vectors, bias=bias, normalize=True), np.ones(1000, np.bool_), 1)
     extra, unit = crowding(method, rows, 1000, Scoring()), method.queries(rows)
     assert extra[:3].all() and not extra[3:].any()
-    shares = [
-        np.bincount(np.argsort(-unit @ unit.T - b)[:, 1:11].ravel())[:3] / 1000 for b in (bias, bias - extra)
-    ]
+    cosines = unit @ unit.T - 9 * np.eye(1000)
+    shares = [np.bincount(np.argsort(-cosines - b)[:, :10].ravel())[:3] / 1000 for b in (bias, bias - extra)]
     assert shares[0].min() > 0.8 and 0.03 < shares[1].min() < shares[1].max() < 0.15
