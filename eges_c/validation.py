@@ -55,7 +55,7 @@ def evaluate(
         test_share: The share of events that a split by time holds out.
         max_cases: The most predictions to test. By default 20,000, and down to 2,000 for many items.
         exclude_seen: False allows and tests repeats of an item in the history.
-        compare: Train BGE, GES and EGES.
+        compare: Train with no side information (BGE), with equal fields (GES) and with attention (EGES).
         rivals: Other systems to score, by name. Each is a table of item, neighbor, and rank or score, its
             path, or a function from a list of histories to a list of ids for each.
         walks: Train on walks of the training sessions' graph: True, or the arguments of `ItemGraph.walks`.
@@ -126,7 +126,7 @@ def _models(
 ) -> tuple[str, dict[str, tuple[SideInfo | None, str]]]:
     """Return the kind that was asked for, and the side information and aggregation of each to train."""
     if compare and not side.fields:
-        raise ValueError("compare needs side information: without it, BGE, GES and EGES are one model")
+        raise ValueError("compare needs side information, since it shows what that adds")
     kind = "BGE" if not side.fields else "GES" if aggregation == "mean" else "EGES"
     others = {"BGE": (None, "mean"), "GES": (side, "mean"), "EGES": (side, "attention")} if compare else {}
     return kind, {**others, kind: (side, aggregation)}

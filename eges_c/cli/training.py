@@ -54,7 +54,7 @@ TEST = Family(
         ),
         "max_cases": whole("The most predictions to test. Otherwise chosen from the number of items."),
         "exclude_seen": options.EXCLUDE_SEEN,
-        "compare": options.switch("Train and compare BGE, GES and EGES."),
+        "compare": options.switch("Compare no fields (BGE), equal fields (GES) and weighted fields (EGES)."),
     },
 )
 
@@ -224,7 +224,7 @@ def evaluate(
     if len(tables) < len(rivals) or not all([*tables, *tables.values()]):
         raise click.UsageError("--rival takes a name of its own and a table, such as ours=neighbors.csv.")
     if test.get("compare") and not table:
-        raise click.UsageError("--compare needs --items: without them, BGE, GES and EGES are one model.")
+        raise click.UsageError("--compare needs --items: it shows what their fields add.")
     _check_run(settings, machine, {})
     whole_number("topn", test.get("topn", defaults.TOPN), 1, defaults.MOST_EVALUATED_TOPN)
     # A log is walked only after it is split, or the held-out events would leak into the walks.

@@ -39,12 +39,13 @@ class ModelSummary:
         )
 
     def __str__(self) -> str:
+        averaged = ", all weighted alike" * (self.kind == "GES")
         fields = ", ".join(f"{name} ({count:,} values)" for name, count in self.fields.items())
         lines = [
-            f"{self.kind} model of {self.events:,} events: {self.objective}, {self.vector_size} dimensions",
+            f"Model of {self.events:,} events: {self.objective} objective, {self.vector_size} dimensions",
             f"items: {self.warm_items:,} warm, {self.cold_items:,} cold, "
             f"{self.unserved_items:,} not served (no pair and no known value)",
-            f"side information: {self.items_with_side_info:,} items; {fields or 'no fields'}",
+            f"side information: {self.items_with_side_info:,} items; {fields or 'no fields'}{averaged}",
         ]
         if self.losses:
             lines.append(

@@ -34,7 +34,7 @@ def test_the_demo_leaves_nothing_behind(eges, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(sys.modules["eges_c.cli.demo"], "STEPS", {"": "train next-day.csv --epochs 1 -o m"})
-    assert "BGE model" in eges("demo").stdout
+    assert "side information: 0 items; no fields" in eges("demo").stdout
     assert Path.cwd() == tmp_path and not list(tmp_path.iterdir())
 
 
