@@ -1,6 +1,6 @@
 """Check the served model on a new log, and decide whether the update may go on.
 
-docs/nightly.md gives the reasons.
+docs/evaluation-methods.md gives the reasons.
 """
 
 from eges_c.data.corpus import Corpus, Sequences

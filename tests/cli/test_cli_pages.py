@@ -3,16 +3,22 @@
 import re
 import shlex
 import subprocess
+import sys
 from collections import defaultdict
 from pathlib import Path
+from types import SimpleNamespace
+from zlib import crc32
 
 import click
+import numpy as np
 import pandas as pd
 import pytest
 
 import eges_c
 from eges_c.cli import main
 from eges_c.cli.program import Forwarded
+from eges_c.objectives import LONG, MOST_REPEATS, Cosine, Dot
+from eges_c.settings import LEAST_COUNTED
 
 DOCS = Path(__file__).parents[2] / "docs"
 
@@ -68,10 +74,46 @@ def test_the_readme(eges, shop):
     exec(blocks("reference.md", "python")[0], session | {"ItemGraph": eges_c.ItemGraph})
 
 
-def test_every_link_in_the_manual_leads_to_a_file():
-    pages = [DOCS.parent / "README.md", *DOCS.glob("*.md")]
+def test_the_sentence_encoder_example(shop, monkeypatch):
+    def encode(texts):
+        """Stand in for the encoder, with a sum of one random vector for each word."""
+        if isinstance(texts, list):
+            return np.array([encode(text) for text in texts])
+        seeds = (crc32(word.encode()) for word in texts.lower().split())
+        return sum(np.random.default_rng(seed).standard_normal(384, np.float32) for seed in seeds)
+
+    library = SimpleNamespace(SentenceTransformer=lambda name: SimpleNamespace(encode=encode))
+    monkeypatch.setitem(sys.modules, "sentence_transformers", library)
+    [code] = (block for block in blocks("input-files.md", "python") if "SentenceTransformer" in block)
+    exec(code, session := {})
+    assert session["model"].attention("new-tent")["text"] == pytest.approx(1)
+    assert any("tent" in item for item, _ in session["model"].recommend(["new-tent"], topn=3))
+
+
+def test_the_reference_gives_the_default_epochs_and_negatives():
+    section = (DOCS / "reference.md").read_text("utf-8").split("### Epochs and negatives")[1].split("###")[0]
+    listed = [line.strip("| ").split(" | ")[1:] for line in section.splitlines() if line.startswith("| ")]
+    efforts = Cosine.from_counts, Cosine.from_noise, Cosine.on_walks, Dot.from_noise, Dot.on_walks
+    for row, effort in zip(listed[1:], efforts, strict=True):
+        negative = str(effort.negative)
+        if effort.negative_if_long != effort.negative:
+            negative += f"; {effort.negative_if_long} from {LONG / 1e6:.0f} million events"
+        assert row == [f"{effort.visits:,}", str(effort.most_epochs), f"{effort.least_events:,.0f}", negative]
+    assert f"{LEAST_COUNTED:,} events" in section and f"{MOST_REPEATS} epochs" in section
+
+
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8"))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_every_link_in_the_manual_leads_to_a_file_and_a_heading():
+    pages = [DOCS.parent / "README.md", DOCS.parent / "CHANGELOG.md", *DOCS.glob("*.md")]
     links = [
-        (page, link) for page in pages for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text("utf-8"))
+        (page.parent / (file or page.name), anchor)
+        for page in pages
+        for file, anchor in re.findall(r"\]\(([\w./-]*)(?:#(.*?))?\)", page.read_text("utf-8"))
     ]
     assert len(links) > 20
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    assert [file for file, _ in links if not file.exists()] == []
+    assert [(file, anchor) for file, anchor in links if anchor and anchor not in anchors(file)] == []
