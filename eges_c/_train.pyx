@@ -67,7 +67,7 @@ cdef class Bags:
         float* no_logits
         const int64_t[::1] offsets  # item i has the values codes[offsets[i]:offsets[i + 1]]
         const int32_t[::1] codes
-        const int32_t[::1] field_of
+        const int64_t[::1] field_starts  # each field's first code, and then the end of the last
         float own_dropout, value_dropout
         uint64_t state
         Members coming, members
@@ -81,7 +81,8 @@ cdef class Bags:
         self.view = view or ThreadView(weights.table)
         self.width, self.accumulator, self.logits, _ = weights.layout
         self.first_value, self.n_fields = weights.first_value, len(weights.side.fields)
-        self.attends, self.field_of = weights.attends, weights.side.field_of
+        self.attends = weights.attends
+        self.field_starts = weights.side.field_of.searchsorted(np.arange(self.n_fields + 1, dtype=np.int32))
         self.field_logits = self.view.row(len(weights.table) - 1) + self.logits
         self.offsets, self.codes = held
         self.largest = 1 + held.lengths.max(initial=0)
@@ -120,7 +121,7 @@ cdef class Bags:
         cdef float share, value_dropout
         cdef bint has_own
         for bag in range(n):
-            has_own, value_dropout, at, stop = own[bag] >= 0, self.value_dropout, 0, 0
+            has_own, value_dropout, at, stop, field = own[bag] >= 0, self.value_dropout, 0, 0, 0
             if self.n_fields:
                 at, stop = self.offsets[items[bag]], self.offsets[items[bag] + 1]
             if self.own_dropout and at < stop and random_unit(&state) < self.own_dropout:
@@ -128,13 +129,13 @@ cdef class Bags:
             put(&new, self.view.row(max(own[bag], 0)), 0, 1, has_own)
             new.logits[new.n_bags] = new.rows[new.count - 1] + self.logits if has_own else self.no_logits
             while at < stop:
-                field, run = self.field_of[self.codes[at]], at + 1
-                while run < stop and self.field_of[self.codes[run]] == field:
+                field, run = field + 1, at
+                while run < stop and self.codes[run] < self.field_starts[field]:
                     run += 1
-                share = <float>1 / (run - at)
+                share = <float>1 / max(run - at, 1)
                 while at < run:
                     put(
-                        &new, self.view.row(self.first_value + self.codes[at]), field + 1, share,
+                        &new, self.view.row(self.first_value + self.codes[at]), field, share,
                         not value_dropout or random_unit(&state) >= value_dropout,
                     )
                     at += 1

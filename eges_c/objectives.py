@@ -9,6 +9,7 @@ from eges_c.tuning import Learning, Scoring
 
 LONG = 2e7  # events
 MOST_REPEATS = 50
+MOST_DROPOUT = 0.7
 
 
 class Load(NamedTuple):
@@ -19,6 +20,7 @@ class Load(NamedTuple):
     pairs: float  # of the average centre
     top_share: float  # of the commonest item, among the events or among the negatives
     n_items: int
+    on_walks: bool = False
 
 
 class TileShape(NamedTuple):
@@ -82,7 +84,7 @@ class Objective(ABC):
         """Return how many coordinates train. The others start at zero in every row, and so stay there."""
         return vector_size
 
-    def loss(self, negative: int, best_field_weight: float) -> Loss:
+    def loss(self, negative: int, best_field_weight: float, values_an_item: float) -> Loss:
         return Loss()
 
     def _pool(self, wanted: float) -> int:
@@ -100,8 +102,12 @@ class Cosine(Objective):
     on_walks = from_noise._replace(visits=100)
 
     def tile_shape(self, load: Load) -> TileShape:
-        pool = self._pool(load.negative * self.learning.cosine_pool_per_negative)
-        return TileShape(self.learning.cosine_tile, pool, math.inf, pool)
+        learning = self.learning
+        centres, per_negative = learning.cosine_tile, learning.cosine_pool_per_negative
+        if load.on_walks:
+            centres, per_negative = learning.walk_tile, learning.walk_pool_per_negative
+        pool = self._pool(load.negative * per_negative)
+        return TileShape(centres, pool, math.inf, pool)
 
     def pair_weight(self, distance: int) -> float:
         return 1 / distance
@@ -112,14 +118,15 @@ class Cosine(Objective):
     def n_learned(self, vector_size: int) -> int:
         return vector_size - (vector_size >= self.scoring.evidence_from_size)
 
-    def loss(self, negative: int, best_field_weight: float) -> Loss:
+    def loss(self, negative: int, best_field_weight: float, values_an_item: float) -> Loss:
         learning = self.learning
+        surplus = 1 - learning.most_values / max(values_an_item, 1)
         return Loss(
             slope=self.scoring.temperature,
             bias=learning.bias + learning.bias_per_log_negative * math.log(negative),
             own_dropout=learning.own_dropout
             * best_field_weight,  # useless fields cannot stand in for an item
-            value_dropout=learning.value_dropout,
+            value_dropout=max(learning.value_dropout, min(surplus, MOST_DROPOUT)),
             logit_rate=learning.logit_rate,
         )
 

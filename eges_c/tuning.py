@@ -59,9 +59,12 @@ class Learning:
     bias_per_log_negative: float = -1.3
     own_dropout: float = 0.1  # the chance that an occurrence trains as a cold item
     value_dropout: float = 0.3  # otherwise, the chance that each of its values is left out
+    most_values: float = 4  # more are left out where the average item would keep more than so many
     logit_rate: float = 0.1  # as a share of the learning rate
     cosine_tile: int = 36
     cosine_pool_per_negative: float = 0.64
+    walk_tile: int = 72  # walks come back to each item often, so more of their events can share a negative
+    walk_pool_per_negative: float = 0.4
 
     # Plain SGD overshoots if many pairs move a row at once, so under "dot" and CBOW the tile may shrink.
     safe_load: float = 2.0  # the learning rate times the weight of the pairs that move one row in one step

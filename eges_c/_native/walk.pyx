@@ -15,11 +15,16 @@ from eges_c._native.random cimport random_below, random_bits, random_unit
 
 cdef enum:
     LANES = 32
+    SLOTS = 3  # of a hash table, for each edge
 
 cdef struct Choice:  # an alias table's entry, with both outcomes beside it for one cache miss
     float accept
     int32_t target
     int32_t alias
+
+cdef struct Slot:  # of a node's hash table of its edges
+    int32_t target  # -1 if the slot is empty
+    float share  # of the node's weight
 
 cdef struct Graph:
     const int64_t* offsets
@@ -27,14 +32,15 @@ cdef struct Graph:
     const double* weights
     const double* totals
     const Choice* choices  # NULL where all weights are equal
+    const Slot* slots  # NULL in a first-order walk
     double back, away  # the biases 1/p and 1/q
-    double floor, ceiling  # the range of the biases, but for `back`
+    double ceiling  # the greatest bias, but for `back`
 
 cdef struct Lane:
     uint64_t random
     int64_t walk, edge, refusals
     int32_t* path
-    int32_t length, node
+    int32_t length, node, proposed
 
 
 cdef inline double random_double(uint64_t* state) noexcept nogil:
@@ -58,20 +64,42 @@ cdef inline int32_t shuffled(uint64_t place, uint64_t size, int bits, uint64_t k
             return <int32_t>place
 
 
-cdef inline int64_t find_edge(const Graph* graph, int32_t source, int32_t target) noexcept nogil:
-    """Return an edge's place, or -1. The source has edges."""
-    cdef int64_t low = graph.offsets[source], size = graph.offsets[source + 1] - low, half
-    while size > 1:
-        half = size >> 1
-        low += half * (graph.targets[low + half] <= target)
-        size -= half
-    return low if graph.targets[low] == target else -1
+cdef inline int64_t first_slot(const int64_t* offsets, int32_t source, int32_t target) noexcept nogil:
+    cdef uint64_t n_slots = SLOTS * (offsets[source + 1] - offsets[source])
+    return SLOTS * offsets[source] + ((<uint32_t>target * 0x9E3779B1U) * n_slots >> 32)
+
+
+cdef inline int64_t find_slot(
+    const int64_t* offsets, const Slot* slots, int32_t source, int32_t target
+) noexcept nogil:
+    """Return where the target is among the source's slots, or the empty one where it would be."""
+    cdef int64_t at = first_slot(offsets, source, target)
+    while (slots[at].target != target) & (slots[at].target >= 0):
+        at = at + 1 if at + 1 < SLOTS * offsets[source + 1] else SLOTS * offsets[source]
+    return at
+
+
+def hash_edges(adjacency):
+    """Return a hash table of each node's edges, which finds one with a single cache miss."""
+    cdef const int64_t[::1] offsets = adjacency.offsets
+    cdef const int32_t[::1] targets = adjacency.targets
+    cdef const double[::1] weights = adjacency.weights, totals = adjacency.totals
+    cdef int64_t source, edge, at
+    table = np.zeros(SLOTS * targets.shape[0], [("target", np.int32), ("share", np.float32)])
+    table["target"] = -1
+    cdef Slot[::1] slots = table
+    with nogil:
+        for source in range(totals.shape[0]):
+            for edge in range(offsets[source], offsets[source + 1]):
+                at = find_slot(&offsets[0], &slots[0], source, targets[edge])
+                slots[at] = Slot(targets[edge], weights[edge] / totals[source])
+    return table
 
 
 cdef inline double bias(const Graph* graph, int32_t previous, int32_t target) noexcept nogil:
-    if target == previous:
-        return graph.back
-    return graph.away if find_edge(graph, previous, target) < 0 else 1
+    cdef double[3] biases = [graph.away, 1, graph.back]  # a branch here would be unpredictable
+    cdef int near = graph.slots[find_slot(graph.offsets, graph.slots, previous, target)].target >= 0
+    return biases[2 if target == previous else near]
 
 
 cdef int32_t step_exactly(const Graph* graph, Lane* lane, int32_t previous) noexcept nogil:
@@ -86,27 +114,25 @@ cdef int32_t step_exactly(const Graph* graph, Lane* lane, int32_t previous) noex
     return chosen
 
 
-cdef inline int32_t second_order(const Graph* graph, Lane* lane, int32_t proposed) noexcept nogil:
+cdef inline int32_t second_order(const Graph* graph, Lane* lane) noexcept nogil:
     """Return the next node, or -1 to ask for another proposal."""
     cdef int32_t previous = lane.path[lane.length - 2]
-    cdef int64_t edge, degree = graph.offsets[lane.node + 1] - graph.offsets[lane.node]
-    cdef double surplus = 0, dart
+    cdef int64_t degree = graph.offsets[lane.node + 1] - graph.offsets[lane.node]
+    cdef int32_t outcomes[3]
+    cdef double dart, surplus = 0
     if degree == 1:
-        return proposed
+        return lane.proposed
     if lane.refusals > degree + 4:  # extreme biases must not cost more than looking at every edge
         return step_exactly(graph, lane, previous)
     # The way back gets its bias above the ceiling as an outcome of its own, so a small p wastes no draws.
     if graph.back > graph.ceiling:
-        edge = find_edge(graph, lane.node, previous)
-        if edge >= 0:
-            surplus = graph.weights[edge] / graph.totals[lane.node] if graph.choices else 1.0 / degree
-            surplus *= graph.back - graph.ceiling
+        surplus = graph.slots[find_slot(graph.offsets, graph.slots, lane.node, previous)].share
+        surplus *= graph.back - graph.ceiling
     dart = random_double(&lane.random) * (graph.ceiling + surplus)
-    if dart >= graph.ceiling:
-        return previous
-    if (dart < graph.floor and proposed != previous) or dart < bias(graph, previous, proposed):
-        return proposed
-    return -1
+    outcomes[0], outcomes[1], outcomes[2] = lane.proposed, -1, previous
+    return outcomes[
+        <int>(dart >= min(bias(graph, previous, lane.proposed), graph.ceiling)) + <int>(dart >= graph.ceiling)
+    ]
 
 
 cdef inline void pick_edge(const Graph* graph, Lane* lane) noexcept nogil:
@@ -117,7 +143,7 @@ cdef inline void pick_edge(const Graph* graph, Lane* lane) noexcept nogil:
         lane.edge = -1
 
 
-cdef inline void follow_edge(const Graph* graph, Lane* lane, bint biased) noexcept nogil:
+cdef inline void propose(const Graph* graph, Lane* lane, bint biased) noexcept nogil:
     cdef const Choice* choice
     cdef int32_t node
     if graph.choices:
@@ -125,33 +151,38 @@ cdef inline void follow_edge(const Graph* graph, Lane* lane, bint biased) noexce
         node = choice.alias + (choice.target - choice.alias) * (random_unit(&lane.random) < choice.accept)
     else:
         node = graph.targets[lane.edge]
-    if biased and lane.length > 1:
-        node = second_order(graph, lane, node)
-        lane.refusals = lane.refusals + 1 if node < 0 else 0
-        if node < 0:
-            return
+    lane.proposed = node
     prefetch(graph.offsets + node)
-    if biased:
-        prefetch(graph.totals + node)
-    lane.node = lane.path[lane.length] = node
-    lane.length += 1
+    if biased and lane.length > 1:
+        prefetch(graph.slots + first_slot(graph.offsets, lane.path[lane.length - 2], node))
+        if graph.back > graph.ceiling:
+            prefetch(graph.slots + first_slot(graph.offsets, lane.node, lane.path[lane.length - 2]))
+
+
+cdef inline void advance(const Graph* graph, Lane* lane, bint biased) noexcept nogil:
+    cdef int32_t node = second_order(graph, lane) if biased and lane.length > 1 else lane.proposed
+    lane.path[lane.length] = node  # a refusal's -1 is overwritten by the next try
+    lane.length += node >= 0
+    lane.node, lane.refusals = lane.path[lane.length - 1], (lane.refusals + 1) * (node < 0)
 
 
 cdef void run_lanes(
     const Graph* graph, Lane* lanes, int n_live, int32_t length, int64_t* lengths
 ) noexcept nogil:
-    cdef bint biased = graph.back != 1 or graph.away != 1
+    cdef bint biased = graph.slots != NULL
     cdef int i
     while n_live:
         for i in range(n_live):
             pick_edge(graph, &lanes[i])
         for i in range(n_live - 1, -1, -1):
             if lanes[i].edge >= 0 and lanes[i].length < length:
-                follow_edge(graph, &lanes[i], biased)
+                propose(graph, &lanes[i], biased)
             else:
                 lengths[lanes[i].walk] = lanes[i].length
                 n_live -= 1
                 lanes[i] = lanes[n_live]
+        for i in range(n_live):
+            advance(graph, &lanes[i], biased)
 
 
 def walk(adjacency, int64_t first, int64_t count, int32_t length, double p, double q, uint64_t seed):
@@ -164,8 +195,12 @@ def walk(adjacency, int64_t first, int64_t count, int32_t length, double p, doub
     cdef const double[::1] weights = adjacency.weights, totals = adjacency.totals
     cdef const Choice[::1] choices = adjacency.choices
     cdef Graph graph = Graph(
-        &offsets[0], &targets[0], &weights[0], &totals[0], NULL, 1 / p, 1 / q, min(1, 1 / q), max(1, 1 / q)
+        &offsets[0], &targets[0], &weights[0], &totals[0], NULL, NULL, 1 / p, 1 / q, max(1, 1 / q)
     )
+    cdef const Slot[::1] slots
+    if (p != 1 or q != 1) and targets.shape[0]:
+        slots = adjacency.slots
+        graph.slots = &slots[0]
     if choices.shape[0]:
         graph.choices = &choices[0]
     result = np.empty(count * length, np.int32), np.zeros(count + 1, np.int64)
@@ -181,7 +216,7 @@ def walk(adjacency, int64_t first, int64_t count, int32_t length, double p, doub
             node = shuffled(number % n_nodes, n_nodes, bits, stream(~seed, number // n_nodes))
             prefetch(graph.offsets + node)
             tokens[i * length] = node
-            lanes[i % LANES] = Lane(stream(seed, number), i, 0, 0, &tokens[i * length], 1, node)
+            lanes[i % LANES] = Lane(stream(seed, number), i, 0, 0, &tokens[i * length], 1, node, node)
             if i % LANES == LANES - 1 or i == count - 1:
                 run_lanes(&graph, lanes, i % LANES + 1, length, &ends[1])
         for i in range(count):  # close the gaps that dead ends left

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from eges_c._native.walk import hash_edges
 from eges_c._native.alias import build_alias
 from eges_c._native.tokens import claim_places
 from eges_c._util.arrays import Doubles, Mask, Offsets, Rows
@@ -84,6 +85,11 @@ class Adjacency:
             choices["target"][edges] = self.targets[edges]
             choices["alias"][edges] = self.targets[self.offsets[sources] + alias]
         return choices
+
+    @lazy
+    def slots(self) -> NDArray[Any]:
+        """Each node's edges by their targets, for node2vec."""
+        return hash_edges(self)
 
     def incoming(self) -> Doubles:
         """Return the weight that reaches each node."""

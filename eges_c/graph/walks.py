@@ -44,7 +44,8 @@ class Walks(Corpus):
         self.seed = whole_number("seed", seed)
         arguments = {name: getattr(self, name) for name in ("num_walks", "walk_length", "p", "q", "seed")}
         self.origin = replace(origin, walks=arguments)
-        _ = adjacency.choices  # built once here, and not by every worker at the same time
+        # Built once here, and not by every worker at the same time.
+        _ = adjacency.choices, (self.p, self.q) != (1, 1) and adjacency.slots
 
     def __len__(self) -> int:
         return self.num_walks * len(self.vocabulary)

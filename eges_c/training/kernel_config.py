@@ -13,6 +13,8 @@ from eges_c.data.weights import Weights
 from eges_c.objectives import Load, Loss, TileShape
 from eges_c.settings import Settings
 
+PAYING_WRITES = 3
+
 
 @dataclass(frozen=True)
 class KernelConfig:
@@ -39,7 +41,10 @@ class KernelConfig:
         tokens, noise = item_shares(frequencies, settings)
         pairs = settings.window + 1 if settings.shrink_windows else 2 * settings.window
         pairs_a_centre, top_share = min(pairs, corpus.n_tokens / len(corpus)), max(tokens.max(), noise.max())
-        shape = objective.tile_shape(Load(settings.rates[0], negative, pairs_a_centre, top_share, len(noise)))
+        shape = objective.tile_shape(
+            Load(settings.rates[0], negative, pairs_a_centre, top_share, len(noise), settings.on_walks)
+        )
+        best_field = math.exp(weights.field_logits.max()) if weights.attends else 1
         distances = range(1, min(settings.window, corpus.n_tokens) + 1)
         accept, alias = build_alias(noise, np.array([0, len(noise)]))
         private, due = _busiest_rows(weights, shape, tokens, noise, workers)
@@ -51,7 +56,7 @@ class KernelConfig:
             by_distance=np.array([0, *map(objective.pair_weight, distances)], np.float32),
             negative=negative,
             shape=shape,
-            loss=objective.loss(negative, math.exp(weights.field_logits.max()) if weights.attends else 1),
+            loss=objective.loss(negative, best_field, len(weights.side.codes) / len(noise)),
             private=private,
             due=due,
         )
@@ -87,8 +92,11 @@ def _busiest_rows(
     values = np.bincount(side.codes, as_bag[side.held.owners], side.n_values)
     writes = np.concatenate([as_bag, values, as_target[: len(weights.contexts)]])
     slots = builds.load("eges_c._train").PRIVATE_SLOTS
-    rows = np.flatnonzero(writes > learning.busy_writes)
+    # A copy pays only if its thread writes to it several times between two synchronisations. Among many
+    # threads these must be frequent, and then that holds only for rows that one tile writes so often.
+    own_writes = learning.missed_writes / (workers - 1)
+    rows = np.flatnonzero(writes > (learning.busy_writes if own_writes > PAYING_WRITES else PAYING_WRITES))
     rows = rows[np.argsort(-writes[rows])[: slots // 2]]
     rows = rows[np.sort(np.unique(rows % slots, return_index=True)[1])]  # the busier row wins a slot
-    periods = learning.missed_writes / (workers - 1) / writes[rows]
+    periods = own_writes / writes[rows]
     return rows, np.append(np.searchsorted(periods, 2.0 ** np.arange(1, 16)), len(rows))

@@ -11,7 +11,7 @@ import numpy as np
 from eges_c._native import builds
 from eges_c._util.arrays import Doubles, Rows, round_up
 from eges_c._util.lazy import lazy
-from eges_c._util.threads import run_jobs
+from eges_c._util.threads import run_jobs, usable_cores
 from eges_c.data.corpus import Chunk, Corpus
 from eges_c.data.weights import Weights
 from eges_c.errors import DivergenceError
@@ -30,8 +30,9 @@ class Trainer:
     ) -> None:
         """`KernelConfig` explains the last two arguments."""
         self.corpus, self.weights, self.settings = corpus, weights, weights.settings
-        self.workers, self.frequencies = workers, frequencies
-        self.config = KernelConfig.of(corpus, item_of, frequencies, weights, workers)
+        # More threads than cores would only take turns, and push each other's rows out of the caches.
+        self.workers, self.frequencies = min(workers, usable_cores()) if workers > 1 else 1, frequencies
+        self.config = KernelConfig.of(corpus, item_of, frequencies, weights, self.workers)
         self.epochs = self.settings.n_epochs(corpus.n_tokens, len(weights.items))
         self.chunk_size = self._chunk_size()
         self.n_chunks = corpus.n_chunks(self.chunk_size)
