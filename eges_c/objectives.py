@@ -103,11 +103,8 @@ class Cosine(Objective):
 
     def tile_shape(self, load: Load) -> TileShape:
         learning = self.learning
-        centres, per_negative = learning.cosine_tile, learning.cosine_pool_per_negative
-        if load.on_walks:
-            centres, per_negative = learning.walk_tile, learning.walk_pool_per_negative
-        pool = self._pool(load.negative * per_negative)
-        return TileShape(centres, pool, math.inf, pool)
+        pool = self._pool(load.negative * learning.cosine_pool_per_negative)
+        return TileShape(learning.walk_tile if load.on_walks else learning.cosine_tile, pool, math.inf, pool)
 
     def pair_weight(self, distance: int) -> float:
         return 1 / distance

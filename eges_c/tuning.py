@@ -64,7 +64,6 @@ class Learning:
     cosine_tile: int = 36
     cosine_pool_per_negative: float = 0.64
     walk_tile: int = 72  # walks come back to each item often, so more of their events can share a negative
-    walk_pool_per_negative: float = 0.4
 
     # Plain SGD overshoots if many pairs move a row at once, so under "dot" and CBOW the tile may shrink.
     safe_load: float = 2.0  # the learning rate times the weight of the pairs that move one row in one step

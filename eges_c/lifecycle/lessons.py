@@ -26,10 +26,11 @@ class NextLessons:
         self._firsts = np.flatnonzero(firsts)[(firsts.cumsum() - 1)[self._stops]]
 
     def usual(self, rivals: Mask) -> Lesson:
-        """Some cases come again with only their last item, which is what the export asks."""
-        starts, stops = self._drawn(rivals[self._events.items[self._stops]], self._tuning.most_cases)
-        again = self._rng.permutation(stops[stops - starts > 1])[: self._tuning.one_item_cases]
-        return self._lesson(np.append(starts, again - 1), np.append(stops, again), rivals)
+        """Further cases have only their history's last item, which is what the export asks."""
+        possible = rivals[self._events.items[self._stops]]
+        starts, stops = self._drawn(possible, self._tuning.most_cases)
+        _, cut = self._drawn(possible & (self._stops - self._firsts > 1), self._tuning.one_item_cases)
+        return self._lesson(np.append(starts, cut - 1), np.append(stops, cut), rivals)
 
     def after(self, cold: Mask, rivals: Mask) -> Lesson:
         """Each history is a single cold item."""
