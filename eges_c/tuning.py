@@ -125,7 +125,7 @@ class Reranking:
     # Counted partners.
     window: int = 8  # steps
     reach: int = 32  # events on each side, which is how a large basket costs linear time
-    partners: float = 28  # for the average item; a busier one keeps more, by the root of its events
+    partners: float = 32  # for the average item; a busier one keeps more, by the root of its events
     least_partners: int = 4
     most_partners: int = 400
     partner_damping: float = 0.6  # partners compete by their count over this power of their own events
@@ -158,19 +158,20 @@ class Reranking:
     # Fitting.
     most_events: int = 1_000_000  # of a longer log, the newest so many stand for the whole
     held_share: float = 0.1
-    hidden_share: float = 0.1  # of the items; the pilot sees none of their events, so they are cold to it
+    hidden_share: float = 0.06  # of the items; the pilot sees none of their events, so they are cold to it
     cold_cases: int = 2000  # after such an item, and as many that rank such items only
-    pilot_epochs: float = 0.5  # as a share of the real run's
-    most_cases: int = 12_000
+    pilot_epochs: float = 0.25  # as a share of the real run's
+    most_cases: int = 10_000
     least_cases: int = 100
     cases_a_history: int = 30
-    one_item_cases: int = 3000  # are repeated with only their last item, which is what the export asks
-    most_searched: int = 5000  # items, the most popular, among which a case's nearest are sought
+    one_item_cases: int = 8000  # further ones, with only their last item
+    most_searched: int = 12_000  # items, the most popular, among which a case's nearest are sought
+    lesson_nearest: int = 32  # of which a case takes so many; later ones would seldom be drawn
     sampled: int = 32  # candidates of a case
     members: int = 2  # networks, which are averaged
     hidden: int = 24  # units of each
-    passes: int = 5
-    steps: int = 400  # few cases get more passes, to come near so many
+    passes: int = 4
+    steps: int = 800  # few cases get more passes, to come near so many
     most_passes: int = 12
     batch: int = 64
     rate: float = 0.02

@@ -22,6 +22,14 @@ cdef struct Touched:
     float votes[N_VIEWS][N_VOTES]
 
 
+cdef inline int32_t n_above(const int32_t* numbers, size n, int32_t floor) noexcept nogil:
+    cdef size at
+    cdef int32_t count = 0
+    for at in range(n):
+        count += numbers[at] > floor
+    return count
+
+
 @cython.final
 cdef class Shortlist:
     cdef:
@@ -48,7 +56,7 @@ cdef class Shortlist:
         size n_touched
         Touched** candidates
         size n_candidates
-        uint64_t* heap
+        int32_t* merits
 
     def __init__(self, reranker, stand_ins, size capacity, scope):
         self.stand_ins, self.stand_in_shares = stand_ins
@@ -62,7 +70,7 @@ cdef class Shortlist:
         self.places = <int32_t*>scratch(self.memory, self.totals.shape[0] * sizeof(int32_t))
         self.touched = <Touched*>scratch(self.memory, capacity * sizeof(Touched))
         self.candidates = <Touched**>scratch(self.memory, capacity * sizeof(Touched*))
-        self.heap = <uint64_t*>scratch(self.memory, (self.n_proposed + 1) * sizeof(uint64_t))
+        self.merits = <int32_t*>scratch(self.memory, capacity * sizeof(int32_t))
 
     cdef inline Touched* touch(self, int32_t item) noexcept nogil:
         if not self.places[item]:
@@ -138,24 +146,38 @@ cdef class Shortlist:
             one.rank, self.candidates[self.n_candidates] = rank, one
             self.n_candidates += 1
 
+    cdef void propose_partners(self) noexcept nogil:
+        """Propose the best-voted. Counting has no branch to mispredict, and so beats a heap or a sort."""
+        cdef size at, view, bit, ties, n = self.n_touched - self.n_own, kept = 0
+        cdef int32_t floor = 0
+        cdef int32_t* merits = self.merits  # floats that are not negative order as their bits do
+        cdef Touched* partners = self.touched + self.n_own
+        cdef Word merit
+        for at in range(n):
+            merit.number = 0
+            for view in range(FADED, N_VIEWS):
+                merit.number += partners[at].votes[view][SHARE] + partners[at].votes[view][RECENT_SHARE]
+            merits[at] = merit.bits if self.passes(partners + at) else -1
+        if n > self.n_proposed:
+            for bit in range(30, -1, -1):
+                floor |= (n_above(merits, n, (floor | 1 << bit) - 1) >= self.n_proposed) << bit
+        ties = self.n_proposed - n_above(merits, n, floor)
+        for at in range(n):
+            ties -= merits[at] == floor
+            self.candidates[kept], merits[kept] = partners + at, merits[at]
+            kept += (merits[at] > floor) | (merits[at] == floor) & (ties >= 0)
+        for at in range(kept):
+            self.candidates[at].rank = (  # a tie goes to the earlier
+                1 + n_above(merits, at, merits[at] - 1) + n_above(merits + at, kept - at, merits[at])
+            )
+        self.n_candidates = kept
+
     cdef void choose(self, const int32_t* nearest, size n_nearest) noexcept nogil:
         """Take the best-voted partners, the history itself, the nearest by vectors, and what is trending."""
-        cdef size at, view
-        cdef float merit
-        cdef Best best = Best(self.heap, self.n_proposed, NULL, 0)
+        cdef size at
         self.count_votes()
-        memset(self.heap, 0, self.n_proposed * sizeof(uint64_t))
-        self.heap[self.n_proposed], self.n_candidates = <uint64_t>-1, 0
-        for at in range(self.n_own, self.n_touched):
-            merit = 0
-            for view in range(FADED, N_VIEWS):
-                merit += self.touched[at].votes[view][SHARE] + self.touched[at].votes[view][RECENT_SHARE]
-            if merit >= score_of(self.heap[0]) and self.passes(self.touched + at):
-                offer(&best, merit, at)
-        for at in range(self.n_proposed - 1, -1, -1):  # the worst is on top
-            if self.heap[0]:
-                self.propose(self.touched + row_of(self.heap[0]), at + 1)
-            replace_worst(self.heap, at, self.heap[at])
+        self.n_candidates = 0
+        self.propose_partners()
         for at in range(self.n_own):
             if at >= self.most_own and self.n_candidates >= n_nearest:  # older ones only fill a short list
                 break

@@ -11,7 +11,7 @@ from libc.math cimport INFINITY, expf, logf, sqrtf
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from eges_c._native.best cimport Best, offer, replace_worst, row_of, score_of
+from eges_c._native.best cimport Best, Word, offer, replace_worst, row_of, score_of
 from eges_c._native.partner cimport AFTER, BEFORE, DIRECT, LATELY, widened
 from eges_c._native.random cimport random_unit
 from eges_c._native.simd cimport PAD, blend, clamp, dot, dots, dots4, exps, signed_logs, weighted_sums

@@ -61,7 +61,7 @@ class Codebook:
 
     def nearest(self, sketches: Sketches) -> Rows:
         """Return each sketch's nearest centres. Of few centres it takes few, or all would be alike."""
-        count = min(NEAREST, len(self.centres) // 8 + 1)
+        count = min(NEAREST, len(self.centres) // 24 + 1)
         found = np.empty((len(sketches), count), np.int32)
         for span in spans(len(sketches), BLOCK_NUMBERS):
             found[span] = top_k(

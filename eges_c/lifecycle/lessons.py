@@ -25,20 +25,22 @@ class NextLessons:
         self._stops = np.flatnonzero(held & ~firsts)
         self._firsts = np.flatnonzero(firsts)[(firsts.cumsum() - 1)[self._stops]]
 
-    def usual(self, rivals: Mask) -> Lesson:
+    def usual(self, rivals: Mask) -> list[Lesson]:
         """Further cases have only their history's last item, which is what the export asks."""
         possible = rivals[self._events.items[self._stops]]
         starts, stops = self._drawn(possible, self._tuning.most_cases)
         _, cut = self._drawn(possible & (self._stops - self._firsts > 1), self._tuning.one_item_cases)
-        return self._lesson(np.append(starts, cut - 1), np.append(stops, cut), rivals)
+        long = stops - starts > 1
+        return [
+            self._lesson(starts[long], stops[long], rivals),
+            self._short(np.append(stops[~long], cut), rivals),
+        ]
 
     def after(self, cold: Mask, rivals: Mask) -> Lesson:
         """Each history is a single cold item."""
         items = self._events.items
-        _, stops = self._drawn(
-            cold[items[self._stops - 1]] & rivals[items[self._stops]], self._tuning.cold_cases
-        )
-        return self._lesson(stops - 1, stops, rivals)
+        possible = cold[items[self._stops - 1]] & rivals[items[self._stops]]
+        return self._short(self._drawn(possible, self._tuning.cold_cases)[1], rivals)
 
     def among(self, cold: Mask) -> Lesson:
         """Only cold items compete, as they do for a list's new slots."""
@@ -55,6 +57,14 @@ class NextLessons:
         items = self._events.items
         histories = Histories(Ragged.slices(items, starts, stops))
         return Lesson(histories, Ragged.singles(items[stops]), self._events.weights[stops], rivals)
+
+    def _short(self, stops: Offsets, rivals: Mask) -> Lesson:
+        """Cases after one and the same item share a history, and so the search for its candidates."""
+        items = self._events.items
+        stops = stops[items[stops - 1].argsort(kind="stable")]
+        offsets = bounds(items[stops - 1])
+        histories = Histories(Ragged.singles(items[stops[offsets[:-1]] - 1]))
+        return Lesson(histories, Ragged(offsets, items[stops]), self._events.weights[stops], rivals)
 
 
 def user_lesson(

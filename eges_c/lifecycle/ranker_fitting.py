@@ -58,7 +58,7 @@ def later_ranker(old: Snapshot, corpus: Corpus, catalogue: Catalogue, workers: i
         lessons = NextLessons(
             events, np.ones(len(events), np.bool_), ranker.tuning, np.random.default_rng(seed)
         )
-        ranker = _taught(ranker, old, NEXT, [lessons.usual(old.warm)], workers)
+        ranker = _taught(ranker, old, NEXT, lessons.usual(old.warm), workers)
     return ranker.aligned(catalogue.items).with_log(clock.read(corpus, catalogue.items), workers)
 
 
@@ -96,7 +96,7 @@ def _fitted_by_pilot(
     events, hidden = events.take(events.items >= 0), hidden[catalogue.items.rows(pilot.items)]
     # Other cold items are known only because a later event has them, and would look like sure hits.
     lessons, fair = NextLessons(events, events.times >= cut, tuning, rng), pilot.warm | hidden
-    chosen = [lessons.usual(fair), lessons.after(~pilot.warm, fair), lessons.among(hidden)]
+    chosen = [*lessons.usual(fair), lessons.after(~pilot.warm, fair), lessons.among(hidden)]
     ranker = _taught(ranker, pilot, NEXT, chosen, workers)
     if log.real or log.by_sessions:
         lesson = user_lesson(events.by_user(), cut, pilot.warm, clock, tuning, rng)
@@ -131,7 +131,11 @@ def _pilot(
 def _taught(ranker: Ranker, model: Snapshot, task: str, lessons: list[Lesson], workers: int) -> Ranker:
     """Fit one network on some lessons as `model` describes them."""
     tuning, seed = ranker.tuning, model.weights.settings.seed
-    if len(lessons[0].importance) < tuning.least_cases or model.ranker is None or model.reranker is None:
+    if (
+        sum(len(lesson.importance) for lesson in lessons) < tuning.least_cases
+        or model.ranker is None
+        or model.reranker is None
+    ):
         return ranker
     examples = model.reranker.examples(lessons, workers)
     if len(examples.usable) < tuning.least_cases:

@@ -128,7 +128,11 @@ class _Explainer:
         alone = reranker.features(Histories(Ragged.singles(voters)), np.array([self.row], np.int32))[:, :, 0]
         paired = self.links(voters, weights, np.expm1(alone[:, named["last share"]]) / tuning.share_scale)
         alike = self.links(voters, weights, alone[:, named["last overlap"]] ** 2)
-        lent = "" if self.snapshot.warm[self.history[-1]] else ", or with items like"
+        lent = (
+            ""
+            if all(self.snapshot.warm[self.snapshot.items.row(link.item)] for link in paired)
+            else " items like"
+        )
         times = np.count_nonzero(self.history == self.row)
         seen = f"{plural(int(times), 'time')} in the history" if times else "not in the history"
         repeats = f"{seen}; {reranker.repeat_rates[self.row]:.0%} of its events are repeats"

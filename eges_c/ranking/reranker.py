@@ -149,6 +149,7 @@ class Reranker(Method):
             allowed, self.scorer.popular(lesson.rivals, self.tuning.most_searched), False, None, workers
         )
         batches = _Batches(self, lesson.histories, 0, scope)
+        batches.n_nearest = min(batches.n_nearest, self.tuning.lesson_nearest)
         nearest = batches.nearest()
         batches.run(lambda batch, *span: batch.sample(*span, nearest, *lesson.targets, cases, written))
 

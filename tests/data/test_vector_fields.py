@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from eges_c import EGES, evaluate, read_items
-from eges_c.data.codebook import NEAREST, Codebook, filling
+from eges_c.data.codebook import Codebook, filling
 from eges_c.tables.side_info import as_side_info
 
 N, WARM = 400, 300
@@ -140,7 +140,7 @@ def test_the_codebook_matches_its_twin(dims):
     ) @ codebook.basis
     np.testing.assert_allclose(sketches, projected * 127 / abs(projected).max(1)[:, None], atol=0.51)
     np.testing.assert_array_equal(sketches[[5]], codebook.sketches(directions, np.array([5])))
-    best = np.argsort(-(sketches @ codebook.centres.astype(float).T))[:, :NEAREST]
+    best = np.argsort(-(sketches @ codebook.centres.astype(float).T))[:, :3]
     np.testing.assert_array_equal(codebook.nearest(sketches), best)
 
 
