@@ -1,6 +1,7 @@
-"""Training. Argument: shapes (beside gensim), threads, walks, constructor, growth or ranker."""
+"""Training. Argument: shapes (beside gensim), threads, walks, constructor or growth."""
 
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -11,8 +12,8 @@ from eges_c import EGES, ItemGraph
 
 SETTINGS = {"window": 5, "negative": 5, "sample": 0, "min_count": 1, "workers": 2, "epochs": 1}
 # items, dimensions, session length
-SHAPES = [(30_000, size, 10) for size in (16, 64, 160, 512)]
-SHAPES += [(30_000, 128, length) for length in (2, 100, 10_000)] + [(1000, 128, 10)]
+SHAPES = [(30_000, 128, 10), (1_000_000, 128, 10), (1000, 128, 10)]
+SHAPES += [(30_000, 128, 2), (30_000, 128, 100), (30_000, 32, 10), (30_000, 512, 10)]
 
 
 def fields(n_items: int, sizes: list[int], listed: int = 0) -> dict[int, tuple]:
@@ -44,7 +45,10 @@ def gensim_rate(sessions: np.ndarray, size: int) -> float:
 def shapes() -> None:
     print("Times gensim's tokens a second: dot and cosine, with no fields and with three")
     for n_items, size, length in SHAPES:
-        sessions, side = planted_sessions(n_items, 1_000_000, length), fields(n_items, [100, 3000, 10_000])
+        sessions, side = (
+            planted_sessions(n_items, max(10**6, 4 * n_items), length),
+            fields(n_items, [100, 3000, 10_000]),
+        )
         theirs = gensim_rate(sessions, size)
         ours = [
             our_rate(sessions, info, vector_size=size, objective=objective, epochs=2) / theirs
@@ -60,11 +64,19 @@ def shapes() -> None:
 
 
 def threads() -> None:
-    sessions = planted_sessions(30_000, 6_000_000, 10)
+    sessions = planted_sessions(30_000, 3_000_000, 10)
     for name, side in ("no fields", None), ("a field of two values", fields(30_000, [2])):
         for objective in "dot", "cosine":
             one, two = (our_rate(sessions, side, 3, objective=objective, workers=n) for n in (1, 2))
             print(f"{name}, {objective}: {one:.2f} M/s on one worker, {two:.2f} on two, {two / one:.2f}x")
+    used = [seconds_of_cpu(partial(our_rate, sessions, side, workers=n)) for n in (1, 64)]
+    print(f"64 workers take {used[1] / used[0]:.2f} times the CPU time of one")
+
+
+def seconds_of_cpu(call) -> float:
+    start = time.process_time()
+    call()
+    return time.process_time() - start
 
 
 def walks() -> None:
@@ -100,17 +112,7 @@ def growth() -> None:
         print(in_fresh_process(_footprint, n_items))
 
 
-def ranker() -> None:
-    """What fitting and counting add to training, as the log grows."""
-    for n_events in 300_000, 3_000_000, 10_000_000:
-        sessions = planted_sessions(30_000, n_events, 10)
-        vectors, learned = (
-            seconds(EGES(sessions, ranking=how, epochs=1).train) for how in ("vectors", "learned")
-        )
-        print(f"{n_events:,} events: {vectors:.1f} s an epoch, {learned - vectors:.1f} s for the ranker")
-
-
 def main(*parts: str) -> None:
-    known = {part.__name__: part for part in (shapes, threads, walks, constructor, growth, ranker)}
+    known = {part.__name__: part for part in (shapes, threads, walks, constructor, growth)}
     for name in parts or known:
         known[name]()

@@ -21,6 +21,7 @@ class Load(NamedTuple):
     top_share: float  # of the commonest item, among the events or among the negatives
     n_items: int
     on_walks: bool = False
+    values: float = 0  # of the average item
 
 
 class TileShape(NamedTuple):
@@ -84,7 +85,7 @@ class Objective(ABC):
         """Return how many coordinates train. The others start at zero in every row, and so stay there."""
         return vector_size
 
-    def loss(self, negative: int, best_field_weight: float, values_an_item: float) -> Loss:
+    def loss(self, load: Load, best_field_weight: float) -> Loss:
         return Loss()
 
     def _pool(self, wanted: float) -> int:
@@ -115,12 +116,12 @@ class Cosine(Objective):
     def n_learned(self, vector_size: int) -> int:
         return vector_size - (vector_size >= self.scoring.evidence_from_size)
 
-    def loss(self, negative: int, best_field_weight: float, values_an_item: float) -> Loss:
+    def loss(self, load: Load, best_field_weight: float) -> Loss:
         learning = self.learning
-        surplus = 1 - learning.most_values / max(values_an_item, 1)
+        surplus = 1 - learning.walk_values / max(load.values, 1) if load.on_walks else 0
         return Loss(
             slope=self.scoring.temperature,
-            bias=learning.bias + learning.bias_per_log_negative * math.log(negative),
+            bias=learning.bias + learning.bias_per_log_negative * math.log(load.negative),
             own_dropout=learning.own_dropout
             * best_field_weight,  # useless fields cannot stand in for an item
             value_dropout=max(learning.value_dropout, min(surplus, MOST_DROPOUT)),

@@ -59,11 +59,11 @@ class Learning:
     bias_per_log_negative: float = -1.3
     own_dropout: float = 0.1  # the chance that an occurrence trains as a cold item
     value_dropout: float = 0.3  # otherwise, the chance that each of its values is left out
-    most_values: float = 4  # more are left out where the average item would keep more than so many
     logit_rate: float = 0.1  # as a share of the learning rate
     cosine_tile: int = 36
     cosine_pool_per_negative: float = 0.64
     walk_tile: int = 72  # walks come back to each item often, so more of their events can share a negative
+    walk_values: float = 4  # and more values are left out, if the average item would keep over so many
 
     # Plain SGD overshoots if many pairs move a row at once, so under "dot" and CBOW the tile may shrink.
     safe_load: float = 2.0  # the learning rate times the weight of the pairs that move one row in one step
@@ -125,11 +125,11 @@ class Reranking:
     # Counted partners.
     window: int = 8  # steps
     reach: int = 32  # events on each side, which is how a large basket costs linear time
-    partners: float = 32  # for the average item; a busier one keeps more, by the root of its events
+    partners: float = 36  # for the average item; a busier one keeps more, by the root of its events
     least_partners: int = 4
     most_partners: int = 400
     partner_damping: float = 0.6  # partners compete by their count over this power of their own events
-    direct_rate: float = 0.1
+    direct_rate: float = 0.075
 
     # Candidates.
     nearest: int = 64  # by vectors and popularity, or as many as the list is long
@@ -144,6 +144,7 @@ class Reranking:
     stand_ins: int = 24
     lenders: int = 30_000  # the most popular items, among which they are sought
     lender_sharpness: float = 7
+    lender_likeness: float = 8  # of their sketches
     lender_popularity: float = 0.5
 
     # Features. A count x enters as ln(1 + scale x).

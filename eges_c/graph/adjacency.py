@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from eges_c._native.walk import hash_edges
 from eges_c._native.alias import build_alias
 from eges_c._native.tokens import claim_places
+from eges_c._native.walk import hash_edges
 from eges_c._util.arrays import Doubles, Mask, Offsets, Rows
 from eges_c._util.lazy import lazy
 from eges_c._util.ragged import owners_of, runs

@@ -164,7 +164,12 @@ class _Batches:
         self.n_nearest = min(max(k, reranker.tuning.nearest), len(reranker.warm))
         (offsets, rows), table = self.items, reranker.partners.offsets
         touched: Offsets = np.add.reduceat(table[rows + 1] - table[rows] + 1, offsets[:-1])
-        stand_ins = reranker.stand_ins.of(reranker.scorer, rows[offsets[1:] - 1], scope.workers)
+        stand_ins = reranker.stand_ins.of(
+            reranker.scorer,
+            rows[offsets[1:] - 1],
+            zip(reranker.sketches, reranker.sketch_weights, strict=True),
+            scope.workers,
+        )
         touched += (table[stand_ins[0] + 1] - table[stand_ins[0]]).clip(0).sum(1)
         capacity = min(int(touched.max()) + self.n_nearest + len(reranker.trending), len(reranker.popularity))
         threads = 1 if self.count <= JOB else min(worker_count(scope.workers), self.count // JOB)

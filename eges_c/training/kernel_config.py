@@ -41,9 +41,11 @@ class KernelConfig:
         tokens, noise = item_shares(frequencies, settings)
         pairs = settings.window + 1 if settings.shrink_windows else 2 * settings.window
         pairs_a_centre, top_share = min(pairs, corpus.n_tokens / len(corpus)), max(tokens.max(), noise.max())
-        shape = objective.tile_shape(
-            Load(settings.rates[0], negative, pairs_a_centre, top_share, len(noise), settings.on_walks)
+        values = len(weights.side.codes) / len(noise)
+        load = Load(
+            settings.rates[0], negative, pairs_a_centre, top_share, len(noise), settings.on_walks, values
         )
+        shape = objective.tile_shape(load)
         best_field = math.exp(weights.field_logits.max()) if weights.attends else 1
         distances = range(1, min(settings.window, corpus.n_tokens) + 1)
         accept, alias = build_alias(noise, np.array([0, len(noise)]))
@@ -56,7 +58,7 @@ class KernelConfig:
             by_distance=np.array([0, *map(objective.pair_weight, distances)], np.float32),
             negative=negative,
             shape=shape,
-            loss=objective.loss(negative, best_field, len(weights.side.codes) / len(noise)),
+            loss=objective.loss(load, best_field),
             private=private,
             due=due,
         )

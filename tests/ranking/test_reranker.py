@@ -81,17 +81,18 @@ class Twin:
                 tuning.lender_sharpness * learned @ learned[item] + tuning.lender_popularity * snapshot.bias
             )
             best = lenders[np.argsort(-merits[lenders])[: tuning.stand_ins]]
+            merits = merits + tuning.lender_likeness * self.cosines()[item]
             shares[best] = np.exp(merits[best]) / np.exp(merits[best]).sum()
         return shares
 
-    def likeness(self):
-        side, total = self.snapshot.catalogue.side, np.zeros((3, N))
+    def cosines(self):
+        side, total = self.snapshot.catalogue.side, np.zeros((N, N))
         weights = self.snapshot.weights.usefulness(side)[-2:]
         for name, weight in zip(["text", "photo"], weights / max(weights.sum(), 1), strict=True):
             sketches = side.sketches[name] / (
                 np.linalg.norm(side.sketches[name] * 1.0, axis=1, keepdims=True) + 1e-9
             )
-            total += weight * self.shares @ sketches @ sketches.T
+            total += weight * sketches @ sketches.T
         return total
 
     def ballots(self):
@@ -136,7 +137,7 @@ class Twin:
             self.formula() - self.snapshot.bias,
             self.similarity,
             self.overlap(),
-            self.likeness(),
+            self.shares @ self.cosines(),
         )
         return np.vstack([*plain, repeat_rate, recency, np.sign(counted) * np.log1p(abs(counted))]).T
 
