@@ -93,7 +93,7 @@ class EGES(Recommender):
     def _snapshot(self) -> Snapshot:
         if (snapshot := self._state.current()) is None:
             raise ValueError("the model is not trained yet: call train() first")
-        require_intact(snapshot.vectors, trust_times=True)
+        require_intact(snapshot.vectors, snapshot.weights.table, trust_times=True)
         return snapshot
 
     def _later_log(self, source: Any) -> Corpus:
@@ -117,7 +117,7 @@ class EGES(Recommender):
         """A trained model travels as `save` would write it: without its sentences and its callbacks."""
         if (snapshot := self._state.current()) is None:
             return vars(self) | {"_state": None}
-        require_intact(snapshot.vectors)
+        require_intact(snapshot.vectors, snapshot.weights.table)
         saved = storage.VERSION, *model_file.contents(snapshot, self.settings)
         return vars(self) | {"_state": saved, "_training_set": None, "_origin": Provenance(), "callbacks": []}
 

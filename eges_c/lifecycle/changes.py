@@ -16,6 +16,7 @@ from eges_c.errors import NothingToLearnError
 from eges_c.lifecycle.fitting import Run
 from eges_c.lifecycle.ranker_fitting import later_ranker
 from eges_c.lifecycle.retirement import check_retirement
+from eges_c.ranking.arrivals import are_arrivals, with_arrivals
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.settings import Settings
 from eges_c.training.training_set import TrainingSet
@@ -33,8 +34,9 @@ def first_training_set(corpus: Corpus, side: SideInfo, settings: Settings) -> Tr
 def with_items(old: Snapshot, side: SideInfo, workers: int) -> tuple[Snapshot, list[Key]]:
     """Return the snapshot with these items, retired or not, and those of them that it cannot serve."""
     provenance = old.provenance.restoring(side.items)
-    new = old.with_arrivals(side, provenance, workers) if len(side) else None
-    new = new or old.serving(old.catalogue.with_items(side), provenance, workers)
+    if are_arrivals(old, side):
+        return with_arrivals(old, side, provenance, workers), []
+    new = old.serving(old.catalogue.with_items(side), provenance, workers)
     if unserved := side.items.keys(np.flatnonzero(new.items.rows(side.items) < 0)):
         message = f"{len(unserved):,} of the items have no known value and are not served: {unserved[:5]}"
         warnings.warn(message, stacklevel=3)

@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from eges_c._util.arrays import Floats, Mask, Rows, appended, freeze
+from eges_c._util.arrays import Floats, Mask, Rows, freeze
 from eges_c._util.lazy import lazy
 from eges_c._util.memory import require_memory
-from eges_c._util.ragged import Ragged
 from eges_c.data.catalogue import Catalogue
 from eges_c.data.provenance import Provenance
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Key, Keys, Vocabulary
 from eges_c.data.weights import Weights
-from eges_c.errors import DivergenceError
 from eges_c.ranking.complements import BUSY, crowding, usual_odds
 from eges_c.ranking.method import Method, Similarity
 from eges_c.ranking.popularity import ColdGuess, popularity_bias
 from eges_c.ranking.ranker import NEXT, Ranker
 from eges_c.ranking.reranker import Reranker
 from eges_c.ranking.scorer import Scorer
+from eges_c.ranking.served import served_vectors, targets_of
 from eges_c.search import Index, Rounded
 from eges_c.vectors.keyed_vectors import KeyedVectors
 
@@ -48,6 +47,7 @@ class Snapshot:
         )
         freeze(
             *catalogue.side.held,
+            *catalogue.side.sketches.values(),
             *self.weights.side.held,
             *(self.ranker.to_arrays()[1].values() if self.ranker else ()),
         )
@@ -69,7 +69,7 @@ class Snapshot:
             catalogue = catalogue.take(np.argsort(~served, kind="stable").astype(np.int32))
             own, held = weights.locate(catalogue.side)
         own = own[:n_served]
-        vectors = _served_vectors(weights, own, held, catalogue.counts[:n_served], workers)
+        vectors = served_vectors(weights, own, held, catalogue.counts[:n_served], workers)
         ranker = ranker and ranker.aligned(catalogue.items)
         return cls(weights, catalogue, provenance, ranker, tuple(losses), vectors, own >= 0)
 
@@ -78,7 +78,7 @@ class Snapshot:
     ) -> "Snapshot":
         """Serve another catalogue from these weights, with this ranker or a newer one."""
         if catalogue is self.catalogue:
-            return replace(self, provenance=provenance).knowing(**self._known("bias", "cold_guess"))
+            return replace(self, provenance=provenance).knowing(**self.known("bias", "cold_guess"))
         require_memory({"the served vectors": 4 * len(catalogue) * self.weights.settings.vector_size})
         return self.build(self.weights, catalogue, provenance, ranker or self.ranker, self.losses, workers)
 
@@ -87,70 +87,9 @@ class Snapshot:
         vars(self).update(attributes)
         return self
 
-    def _known(self, *names: str) -> dict[str, Any]:
+    def known(self, *names: str) -> dict[str, Any]:
+        """Return those of these lazy attributes that have been computed."""
         return {name: vars(self)[name] for name in names if name in vars(self)}
-
-    def with_arrivals(self, side: SideInfo, provenance: Provenance, workers: int) -> "Snapshot | None":
-        """Give the result of `serving`, in a time that hardly grows with the catalogue.
-
-        Return None unless all the items are new and can be served, so that nothing else changes.
-        """
-        weights, old, n_served = self.weights, self.catalogue, len(self.vectors)
-        own, held = weights.locate(side)
-        if (
-            not n_served
-            or (old.items.rows(side.items) >= 0).any()
-            or (own >= 0).any()
-            or not held.lengths.all()
-        ):
-            return None
-        served = self.items.union(old.typed_ids(side.items))
-        items = served.union(old.items.take(np.arange(n_served, len(old))))
-        catalogue, ranker = (
-            old.inserted(n_served, side, items),
-            self.ranker and self.ranker.inserted(n_served, items),
-        )
-        side, nothing = side.coded_like(catalogue.side), np.zeros(len(side), np.float32)
-        own, held = weights.locate(side)
-        vectors = _served_vectors(weights, own, held, nothing, workers)
-        guess = self.cold_guess._replace(effects=np.zeros(side.n_values))
-        guess.effects[old.side.codes_in(side)] = self.cold_guess.effects
-        bias, warm = guess.bias(side, weights), own >= 0
-        new = Snapshot(
-            weights,
-            catalogue,
-            provenance,
-            ranker,
-            self.losses,
-            appended(self.vectors, vectors),
-            appended(self.warm, warm),
-        )
-        new.knowing(
-            items=served,
-            cold_guess=guess,
-            bias=appended(self.bias, bias),
-            rounded=self.rounded.extended(new.vectors),
-        )
-        freeze(new.bias)
-        if self._known("scorer"):
-            index, old_index = _targets(weights, side, vectors, nothing, warm, None), self.scorer.index
-            if weights.objective.has_contexts:
-                contexts = appended(old_index.vectors, index.vectors)
-                index = Index(contexts, rounded=old_index.rounded and old_index.rounded.extended(contexts))
-            elif old_index.scale is not None and index.scale is not None:
-                index = Index(new.vectors, appended(old_index.scale, index.scale), None, True, new.rounded)
-            new.knowing(
-                scorer=Scorer(
-                    weights, new.vectors, new.warm, new.bias, appended(self.scorer.traffic, nothing), index
-                )
-            )
-        if self._known("reranker") and self.reranker and ranker:
-            new.knowing(
-                reranker=self.reranker.with_arrivals(
-                    ranker, new.scorer, catalogue.side, weights.usefulness(side)
-                )
-            )
-        return new
 
     @lazy
     def items(self) -> Vocabulary:
@@ -179,7 +118,7 @@ class Snapshot:
     def scorer(self) -> Scorer:
         weights, n_served = self.weights, len(self.warm)
         counts = self.catalogue.counts[:n_served]
-        targets = _targets(weights, self.catalogue.side, self.vectors, counts, self.warm, self.rounded)
+        targets = targets_of(weights, self.catalogue.side, self.vectors, counts, self.warm, self.rounded)
         traffic = self.catalogue.traffic
         if self.ranker and self.ranker.trends.clock.real:
             traffic = self.ranker.trends.trending()
@@ -249,46 +188,10 @@ class Snapshot:
         _, held = self.weights.locate(side)
         if not len(held.values):
             return None
-        return _served_vectors(
+        return served_vectors(
             self.weights, np.full(1, -1, np.int32), held, np.zeros(1, np.float32), 1
         ).ravel()
 
     def rows(self, keys: Keys | None) -> Rows:
         """Return the rows of served ids, or all rows for None."""
         return np.arange(len(self.items), dtype=np.int32) if keys is None else self.items.known_rows(keys)
-
-
-def _served_vectors(weights: Weights, own: Rows, held: Ragged, counts: Floats, workers: int) -> Floats:
-    vectors, norms = weights.aggregate(own, held, workers)
-    if not np.isfinite(norms).all():
-        raise DivergenceError.at(weights.settings.rates[0])
-    vectors[:, -1] += norms * _evidence(weights, counts, own >= 0)
-    return vectors
-
-
-def _targets(
-    weights: Weights, side: SideInfo, vectors: Floats, counts: Floats, warm: Mask, rounded: Rounded | None
-) -> Index:
-    """Return what queries are multiplied with, for the first items of `side`."""
-    if weights.objective.has_contexts:
-        own, held = weights.locate(side)
-        contexts = weights.contexts_of(own[: len(warm)], held)
-        return Index(contexts, rounded=Rounded(contexts, normalize=False))
-    # The scale undoes the evidence coordinate's part in the norm.
-    return Index(vectors, np.sqrt(1 + _evidence(weights, counts, warm) ** 2), normalize=True, rounded=rounded)
-
-
-def _evidence(weights: Weights, counts: Floats, warm: Mask) -> Floats:
-    """Return each vector's last coordinate, as a share of |H|.
-
-    It draws well-known items together, so that unclicked or barely seen twins do not fill `most_similar`.
-    Walks leave no warm item barely trained, so there it only sets the cold ones apart.
-    """
-    settings, scoring = weights.settings, weights.settings.scoring
-    gained = (
-        (scoring.most_evidence - scoring.least_evidence) * counts / (counts + scoring.half_evidence_events)
-    )
-    share = warm * (scoring.least_evidence + gained)
-    if settings.on_walks:
-        share = np.where(warm, 0, scoring.cold_evidence_on_walks)
-    return np.asarray(share * (weights.n_learned < settings.vector_size), np.float32)

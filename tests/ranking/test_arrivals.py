@@ -7,6 +7,7 @@ import planted
 import pytest
 
 from eges_c import EGES, search
+from eges_c.errors import ModelFileError
 from eges_c.ranking.snapshot import Snapshot
 
 TEXT = np.random.default_rng(0).normal(size=(9, 12))
@@ -39,7 +40,7 @@ def test_the_short_cut_gives_what_a_new_snapshot_would(objective, unserved, quer
             for _ in range(4 * queried):
                 model.recommend([1], 1), model.wv.most_similar(1, topn=1)
             model.add_items(arrivals)
-    monkeypatch.setattr(Snapshot, "with_arrivals", lambda *_: None)
+    monkeypatch.setattr("eges_c.lifecycle.changes.are_arrivals", lambda *_: False)
     for arrivals in ARRIVALS:
         twin.add_items(arrivals)
     assert model.wv.index_to_key == twin.wv.index_to_key and model.catalogue.items == twin.catalogue.items
@@ -59,3 +60,14 @@ def test_two_models_that_share_a_state_grow_apart():
     assert "second" not in one.wv and "first" not in other.wv
     np.testing.assert_array_equal(one.wv["first"], one.infer_vector({"group": "g1"}))
     np.testing.assert_array_equal(other.wv["second"], one.infer_vector({"group": "g2"}))
+
+
+def test_a_mapped_file_is_still_watched_after_an_arrival(tmp_path):
+    EGES(planted.sessions(), planted.side_info(range(200)), epochs=1).train().save(path := tmp_path / "model")
+    model = EGES.load(path, mmap=True)
+    model.add_items({"new": {"group": "g1"}})
+    with path.open("r+b") as file:
+        file.seek(path.stat().st_size // 2)
+        file.write(b"damage" * 1000)
+    with pytest.raises(ModelFileError, match="changed while it was mapped"):
+        model.recommend("new")
