@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eges_c._util.arrays import Doubles, Floats, Mask, Offsets, Rows
+from eges_c._util.lazy import lazy
 from eges_c._util.ragged import Ragged, offsets_of, runs
 from eges_c.data.corpus import Owners, Sequences
 from eges_c.data.vocabulary import Vocabulary
@@ -122,6 +123,9 @@ class TimedLog:
 
     def blocks(self, size: int = 0) -> Iterator[Events]:
         """Yield whole owners, about `size` events at a time, or BLOCK if that is more."""
+        if self.corpus.n_tokens <= BLOCK:
+            yield self._whole
+            return
         for owners in runs(offsets_of(self._lengths[self._order])[self._firsts], max(size, BLOCK)):
             yield self._events(self._order[self._firsts[owners.start] : self._firsts[owners.stop]])
 
@@ -132,11 +136,18 @@ class TimedLog:
     def miniature(self, n_events: int) -> Events:
         """Return about so many events that stand for the log: the newest, or a sample of whole histories."""
         share = n_events / self.corpus.n_tokens
-        if share >= 1 or self._later is not None:
+        if share >= 1:
+            return self._whole
+        if self._later is not None:
             return self._events(self._order[_scattered(self._owners[self._order] ** 2) < share])
         [since], lasts = self.quantiles([1 - share]), self.corpus.offsets[self._order + 1] - 1
         events = self._events(self._order[self._times(lasts, self._order) >= since])
         return events.take(events.times >= since)
+
+    @lazy
+    def _whole(self) -> Events:
+        """Kept, since a short log is read several times."""
+        return self._events(self._order)
 
     def _events(self, sessions: Offsets) -> Events:
         corpus = self.corpus
