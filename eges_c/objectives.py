@@ -99,7 +99,7 @@ class Cosine(Objective):
     has_contexts, adagrad, measures_fields = False, True, True
     alpha = 0.03
     from_noise = Effort(visits=2000, most_epochs=20, negative=50, negative_if_long=20)
-    from_counts = Effort(visits=300, most_epochs=4, negative=24, negative_if_long=24, least_events=4e5)
+    from_counts = Effort(visits=300, most_epochs=4, negative=32, negative_if_long=20, least_events=4e5)
     on_walks = from_noise._replace(visits=100)
 
     def tile_shape(self, load: Load) -> TileShape:

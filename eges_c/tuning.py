@@ -159,7 +159,7 @@ class Reranking:
     # Fitting.
     most_events: int = 1_000_000  # of a longer log, the newest so many stand for the whole
     held_share: float = 0.1
-    hidden_share: float = 0.06  # of the items; the pilot sees none of their events, so they are cold to it
+    hidden_share: float = 0.03  # of the items; the pilot sees none of their events, so they are cold to it
     cold_cases: int = 2000  # after such an item, and as many that rank such items only
     pilot_epochs: float = 0.25  # as a share of the real run's
     most_cases: int = 10_000
