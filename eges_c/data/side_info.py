@@ -91,10 +91,13 @@ class SideInfo:
     def n_values(self) -> int:
         return int(self.field_starts[-1])
 
-    def list_lengths(self) -> Offsets:
+    def list_lengths(self) -> Rows:
         """Return, for each of `codes`, how many values its item has in that field."""
-        cells = self.held.owners.astype(np.int64) * len(self.fields) + self.field_of[self.codes]
-        return np.bincount(cells).take(cells)
+        fields, begins = self.field_of[self.codes], np.zeros(len(self.codes) + 1, np.bool_)
+        begins[1:-1] = fields[1:] != fields[:-1]
+        begins[self.offsets] = True
+        lengths = np.diff(np.flatnonzero(begins).astype(np.int32 if len(begins) < 2**31 else np.int64))
+        return lengths.astype(np.int32, copy=False).repeat(lengths)
 
     def find_field(self, name: object) -> int | None:
         """Return a field's position. Case and spacing count only where they tell two fields apart."""

@@ -33,6 +33,7 @@ def save(path: PathLike, snapshot: Snapshot, settings: Settings) -> None:
 def contents(snapshot: Snapshot, settings: Settings) -> tuple[dict[str, Any], Arrays]:
     """Return all that a file or a pickle holds."""
     weights = snapshot.weights
+    guess = snapshot.kept_guess
     parts = {"inventory": snapshot.catalogue.to_arrays(), "provenance": snapshot.provenance.to_arrays()}
     if weights.side is not snapshot.catalogue.side:
         parts["trained"] = weights.side.without_vectors().to_arrays()
@@ -42,14 +43,14 @@ def contents(snapshot: Snapshot, settings: Settings) -> tuple[dict[str, Any], Ar
         "settings": asdict(settings),
         "layout": weights.layout._asdict(),
         "losses": snapshot.losses,
-        "cold_guess": snapshot.cold_guess[1:],
+        "cold_guess": guess and guess[1:],
         "sections": {name: about for name, (about, _) in parts.items()},
     }
     arrays = {
         "vectors": snapshot.vectors,
         "warm": snapshot.warm,
         "bias": snapshot.bias,
-        "effects": snapshot.cold_guess.effects,
+        **({"effects": guess.effects} if guess else {}),
         "table": weights.table,
     }
     for name, (_, own_arrays) in parts.items():

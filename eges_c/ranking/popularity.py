@@ -37,9 +37,9 @@ class ColdGuess(NamedTuple):
         return guess._replace(discount=max(scoring.cold_discount, guess.events(side, weights)[warm].mean()))
 
     def events(self, side: SideInfo, weights: Weights) -> Doubles:
-        by_values = np.bincount(
-            side.held.owners, _features(side, weights) * self.effects[side.codes], len(side)
-        )
+        terms = _features(side, weights)
+        terms *= self.effects[side.codes]
+        by_values = np.bincount(side.held.owners, terms, len(side))
         return np.asarray(np.exp(np.minimum(self.mean + by_values, self.most)) / self.discount)
 
     def bias(self, side: SideInfo, weights: Weights) -> Floats:
@@ -47,11 +47,11 @@ class ColdGuess(NamedTuple):
         return np.asarray(weights.settings.ns_exponent * np.log(self.events(side, weights)), np.float32)
 
 
-def popularity_bias(catalogue: Catalogue, warm: Mask, weights: Weights, guess: ColdGuess) -> Floats:
+def popularity_bias(catalogue: Catalogue, warm: Mask, weights: Weights, guess: ColdGuess | None) -> Floats:
     """Return the term that `recommend` adds for each of the first items, which `warm` runs over."""
     settings, traffic = weights.settings, catalogue.traffic.astype(float)
     events = traffic[: len(warm)] + settings.scoring.warm_pseudo_events
-    if not warm.all():
+    if guess and not warm.all():
         events[~warm] = (traffic + guess.events(catalogue.side, weights))[: len(warm)][~warm]
     bias = settings.ns_exponent * np.log(events)
     if traffic.any():
@@ -61,9 +61,9 @@ def popularity_bias(catalogue: Catalogue, warm: Mask, weights: Weights, guess: C
 
 def _features(side: SideInfo, weights: Weights) -> Doubles:
     """A useful field counts for more, and a list of k values for as much as one value."""
-    return np.asarray(
-        weights.usefulness(side)[side.field_of[side.codes]] / np.sqrt(side.list_lengths(), dtype=float)
-    )
+    features: Doubles = np.power(side.list_lengths(), -0.5, dtype=np.float64)
+    features *= weights.usefulness(side)[side.field_of][side.codes]
+    return features
 
 
 def _regress(side: SideInfo, warm: Mask, targets: Doubles, weights: Weights) -> Doubles:

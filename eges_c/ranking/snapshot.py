@@ -109,9 +109,14 @@ class Snapshot:
     def cold_guess(self) -> ColdGuess:
         return ColdGuess.fit(self.catalogue, self.warm, self.weights)
 
+    @property
+    def kept_guess(self) -> ColdGuess | None:
+        """Cold items need the guess. Beside a ranker it costs little, and spares the first arrival a wait."""
+        return self.cold_guess if self.ranker or not self.warm.all() else None
+
     @lazy
     def bias(self) -> Floats:
-        freeze(bias := popularity_bias(self.catalogue, self.warm, self.weights, self.cold_guess))
+        freeze(bias := popularity_bias(self.catalogue, self.warm, self.weights, self.kept_guess))
         return bias
 
     @lazy
