@@ -62,7 +62,7 @@ class PartnerTable:
 
     def met(self) -> Floats:
         """Return how often each entry's two items met, in either order."""
-        counts = (self.values[:, :LATELY].astype(np.uint32) << 16).view(np.float32)
+        counts = widened(self.values[:, :LATELY])
         return np.asarray(counts[:, 0] + counts[:, 1])
 
     def _packed(self) -> "PartnerTable":
@@ -158,6 +158,11 @@ class PartnerTable:
         totals = checked(arrays, "totals", np.float32, n_items, 3)
         repeats = checked(arrays, "repeats", np.float32, n_items)
         return cls(offsets, partners, values, totals, repeats)
+
+
+def widened(values: NDArray[np.uint16]) -> Floats:
+    """Return some of a table's `values`, which are bfloat16, as floats."""
+    return (values.astype(np.uint32) << 16).view(np.float32)
 
 
 def _item_sets(log: TimedLog) -> Iterator[Ragged]:

@@ -63,10 +63,9 @@ class Codebook:
         """Return each sketch's nearest centres. Of few centres it takes few, or all would be alike."""
         count = min(NEAREST, len(self.centres) // 24 + 1)
         found = np.empty((len(sketches), count), np.int32)
+        index = Index(self.centres.astype(np.float32))
         for span in spans(len(sketches), BLOCK_NUMBERS):
-            found[span] = top_k(
-                Index(self.centres.astype(np.float32)), sketches[span].astype(np.float32), count
-            )[0]
+            found[span] = top_k(index, sketches[span].astype(np.float32), count)[0]
         return found
 
     def __eq__(self, other: object) -> bool:

@@ -33,9 +33,7 @@ class SideInfo:
     values: tuple[Vocabulary, ...]
     offsets: Offsets
     codes: Rows
-    sketches: dict[str, Sketches] = dataclasses.field(
-        default_factory=dict
-    )  # of each vector field, for each item
+    sketches: dict[str, Sketches] = dataclasses.field(default_factory=dict)  # by vector field, a row an item
     raw: ItemTable | None = None  # Kept by read_items, so that a model can apply its own rules.
     stated: Mask | None = None  # [items, fields]: which cells were given, empty or not. None means all.
 

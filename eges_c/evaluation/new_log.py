@@ -7,7 +7,7 @@ import numpy as np
 from eges_c import defaults
 from eges_c._util.arrays import Mask, Offsets
 from eges_c._util.ragged import Ragged
-from eges_c.counts.partners import LATELY, PartnerTable
+from eges_c.counts.partners import LATELY, PartnerTable, widened
 from eges_c.data.corpus import Sequences
 from eges_c.data.vocabulary import Vocabulary
 from eges_c.evaluation.baselines import BACKWARD, WINDOW, by_neighbours, by_popularity
@@ -86,7 +86,7 @@ def _stored_counts(
     """Yield each baseline's table, with only these rows filled."""
     entries = Ragged.ranges(partners.offsets[rows], partners.offsets[rows + 1])
     entries = entries.keep(partners.partners[entries.values] < n_served)
-    values = (partners.values[entries.values].astype(np.uint32) << 16).view(np.float32)  # from bfloat16
+    values = widened(partners.values[entries.values])
     cells = rows[entries.owners], partners.partners[entries.values], (n_items, n_items)
     yield "transitions", summed(values[:, AFTER] + BACKWARD * values[:, BEFORE], *cells)
     yield "recent transitions", summed(values[:, LATELY], *cells)

@@ -17,9 +17,7 @@ class Link:
     """A history item behind a part."""
 
     item: Key
-    strength: (
-        float  # the vectors' match, the share of its pairs, the overlap of values, or the content's cosine
-    )
+    strength: float  # the vectors' match, the share of its pairs, or the likeness of values or of content
     shared: dict[str, list[Key]]  # by field, the values that the two items have in common
 
 

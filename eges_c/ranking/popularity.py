@@ -23,11 +23,8 @@ class ColdGuess(NamedTuple):
     @classmethod
     def fit(cls, catalogue: Catalogue, warm: Mask, weights: Weights) -> "ColdGuess":
         """`warm` runs over the first items."""
-        scoring, side, warm = (
-            weights.settings.scoring,
-            catalogue.side,
-            np.pad(warm, (0, len(catalogue) - len(warm))),
-        )
+        scoring, side = weights.settings.scoring, catalogue.side
+        warm = np.pad(warm, (0, len(catalogue) - len(warm)))
         if not warm.any():
             least = math.log(scoring.warm_pseudo_events)
             return cls(np.zeros(side.n_values), least, least, 1)
