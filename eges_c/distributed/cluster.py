@@ -12,6 +12,8 @@ from eges_c.distributed.pool import ClusterError
 from eges_c.distributed.ray_internals import joining, loopback_only, running_address
 
 CLIENT_PORT = 10001  # of a ray:// address that names none
+# Ray Client's server forks for each new client, and a race in gRPC kills about one such child in fifteen.
+ATTEMPTS = 5
 QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
 
 
@@ -57,10 +59,14 @@ def _join(ray: Any, address: str, timeout: float) -> None:
         ) from error
     with joining(timeout):
         try:
-            ray.init(address, **QUIET)
+            _open_session(ray, address)
         except ray.exceptions.AuthenticationError as error:
             raise ClusterError(
                 f"the Ray cluster at {address} did not let this process in: {error}"
+            ) from error
+        except ConnectionAbortedError as error:
+            raise ClusterError(
+                f"the Ray cluster at {address} failed {ATTEMPTS} times to start a session: {error}"
             ) from error
         except ConnectionError as error:
             advice = (
@@ -70,6 +76,15 @@ def _join(ray: Any, address: str, timeout: float) -> None:
                 f"From elsewhere, use ray://HOST:{CLIENT_PORT}"
             )
             raise ClusterError(f"cannot join the Ray cluster at {address}: {advice}") from error
+
+
+def _open_session(ray: Any, address: str) -> None:
+    for _ in range(ATTEMPTS - 1):
+        with suppress(ConnectionAbortedError):
+            ray.init(address, **QUIET)
+            return
+        ray.shutdown()
+    ray.init(address, **QUIET)
 
 
 def _endpoint(address: str) -> tuple[str, int]:

@@ -18,7 +18,7 @@ from simulation import simulated
 
 from eges_c import EGES, DivergenceError, ItemGraph, distributed, read_events
 from eges_c.distributed import ClusterError, actors
-from eges_c.distributed.cluster import connected
+from eges_c.distributed.cluster import ATTEMPTS, connected
 from eges_c.distributed.ray_internals import CHECKED, UV_SWITCH, joining, loopback_only
 
 ray = pytest.importorskip("ray")
@@ -39,6 +39,7 @@ def private_ray():
     ):
         patch.setenv("RAY_TMPDIR", folder)
         patch.setenv("RAY_AUTH_TOKEN", secrets.token_hex())
+        patch.setenv("GRPC_ENABLE_FORK_SUPPORT", "0")  # spares the race that `ATTEMPTS` is for, and its waits
         patch.delenv("RAY_ADDRESS", raising=False)
         patch.delenv(UV_SWITCH, raising=False)
         patch.setattr("ray._private.services._cached_find_gcs_addresses", cache(frozenset))
@@ -241,6 +242,26 @@ class TestThreeNodes:
         distributed.export_neighbors(model, tmp_path / "shared.csv", same="shelf", **remote)
         model.export_neighbors(tmp_path / "alone.csv", same="shelf")
         assert (tmp_path / "shared.csv").read_text() == (tmp_path / "alone.csv").read_text()
+
+    def test_a_session_that_fails_to_start_is_asked_for_again(self, cluster, disconnected, monkeypatch):
+        from ray.util.client.worker import Worker
+
+        start, failures = Worker._server_init, []
+
+        def flaky(*arguments):
+            start(*arguments)
+            if failures:
+                raise ConnectionAbortedError(failures.pop())
+
+        monkeypatch.setattr(Worker, "_server_init", flaky)
+        address = f"ray://127.0.0.1:{cluster.client_port}"
+        failures += ["the child died"]
+        with connected(address, 1, 120):
+            assert not failures and ray.cluster_resources()["CPU"] == 2
+        failures += ["the child died"] * ATTEMPTS
+        with pytest.raises(ClusterError, match="times to start a session: the child died"):
+            connected(address, 1, 120).__enter__()
+        assert not failures and not ray.is_initialized()
 
     def test_auto_finds_the_cluster_but_only_a_node_can_join(self, cluster, disconnected, monkeypatch):
         monkeypatch.setattr("ray._private.services.find_gcs_addresses", cache(lambda: {cluster.address}))
