@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import compare, in_fresh_process, peak_megabytes, seconds
+from eges_c.data.merging import merged
 from eges_c.tables.events import read_events
 from eges_c.tables.side_info import as_side_info
 from eges_c.tables.sources import connect
@@ -87,7 +88,7 @@ def items(count: int = 1_000_000) -> None:
     side = as_side_info(table)
     shuffled, newer = side.items.take(rng.permutation(count)), as_side_info(table.slice(0, 1000), side)
     print(f"select: {seconds(lambda: side.select(shuffled)):.2f} s")
-    print(f"merged: {seconds(lambda: side.merged(newer)):.2f} s")
+    print(f"merged: {seconds(lambda: merged(side, newer)):.2f} s")
 
 
 def main(case: str = "events", *sizes: str) -> None:

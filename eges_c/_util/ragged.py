@@ -35,6 +35,16 @@ class Ragged(NamedTuple):
         places += np.arange(len(places))
         return cls(offsets, places)
 
+    @classmethod
+    def grouped(cls, parts: list[Offsets], n_lists: int) -> "Ragged":
+        """Turn `packed` pairs into lists of distinct, ascending values. Empties `parts`, to free memory."""
+        pairs = parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int64), *parts])
+        parts.clear()
+        pairs.sort()
+        if (repeats := pairs[1:] == pairs[:-1]).any():
+            pairs = pairs[np.append(True, ~repeats)]
+        return cls(pairs.searchsorted(np.arange(n_lists + 1, dtype=np.int64) << 32), pairs.astype(np.int32))
+
     @property
     def n_lists(self) -> int:
         return len(self.offsets) - 1
@@ -79,6 +89,14 @@ class Ragged(NamedTuple):
         lists = np.empty(len(self.values), np.int32)
         lists[claim_places(self.values, offsets.copy())] = self.owners
         return Ragged(offsets, lists)
+
+
+def packed(lists: NDArray[Any], values: Rows) -> Offsets:
+    """Pack each list's number and value into one integer, which sorts by list and then by value."""
+    pairs = lists.astype(np.int64)
+    pairs <<= 32
+    pairs |= values
+    return pairs
 
 
 def offsets_of(lengths: ArrayLike) -> Offsets:

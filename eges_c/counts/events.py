@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from eges_c._util.arrays import Doubles, Floats, Mask, Offsets, Rows
 from eges_c._util.lazy import lazy
-from eges_c._util.ragged import Ragged, offsets_of, runs
+from eges_c._util.ragged import Ragged, offsets_of, packed, runs
 from eges_c.data.corpus import Owners, Sequences
 from eges_c.data.vocabulary import Vocabulary
 
@@ -181,5 +181,5 @@ def _repeat_share(corpus: Sequences) -> float:
     chosen = np.arange(0, len(corpus), corpus.n_tokens // SAMPLE + 1)
     starts = corpus.offsets[chosen]
     some = Ragged.slices(corpus.tokens, starts, np.minimum(corpus.offsets[chosen + 1], starts + SAMPLE))
-    pairs = np.sort(some.owners.astype(np.int64) << 32 | some.values)
+    pairs = np.sort(packed(some.owners, some.values))
     return 1 - np.count_nonzero(changes(pairs)) / max(len(pairs), 1)

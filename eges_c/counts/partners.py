@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from eges_c._native.partners import Counter, read_direct, step_direct, write_direct
 from eges_c._util.arrays import Floats, Offsets, Rows, inserted, rows_or_zeros
-from eges_c._util.ragged import Ragged, are_offsets, offsets_of, runs
+from eges_c._util.ragged import Ragged, are_offsets, offsets_of, packed, runs
 from eges_c._util.storage import Arrays, checked
 from eges_c._util.threads import run_jobs
 from eges_c.counts.events import Events, TimedLog, bounds, changes
@@ -170,6 +170,4 @@ def _item_sets(log: TimedLog) -> Iterator[Ragged]:
     for events in log.blocks():
         offsets = bounds(events.timelines)
         turns = events.times[offsets[1:] - 1].argsort(kind="stable").argsort()
-        pairs = np.sort(turns.repeat(np.diff(offsets)) << 32 | events.items)
-        pairs = pairs[changes(pairs)]
-        yield Ragged(bounds(pairs >> 32), pairs.astype(np.int32))
+        yield Ragged.grouped([packed(turns.repeat(np.diff(offsets)), events.items)], len(turns))

@@ -9,6 +9,7 @@ from eges_c._util.arrays import Floats, Mask, Rows, inserted
 from eges_c._util.storage import Arrays, checked, nested, section
 from eges_c.data.corpus import Corpus
 from eges_c.data.id_types import typed_like
+from eges_c.data.merging import merged, with_inserted
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Vocabulary
 
@@ -50,7 +51,7 @@ class Catalogue:
         """Return this catalogue with more items, or new attributes for old ones."""
         if not len(side):
             return self
-        grown = self._grown(self.side.merged(side) if len(self) else replace(side, raw=None, stated=None))
+        grown = self._grown(merged(self.side, side) if len(self) else replace(side, raw=None, stated=None))
         grown.idle[grown.items.rows(side.items)] = 0
         return grown._typed_like(self.counts > 0)
 
@@ -59,7 +60,7 @@ class Catalogue:
         statistics = (
             inserted(getattr(self, name), at, np.zeros(len(new), np.float32)) for name in STATISTICS
         )
-        return Catalogue(self.side.inserted(at, new, items), *statistics)
+        return Catalogue(with_inserted(self.side, at, new, items), *statistics)
 
     def typed_ids(self, ids: Vocabulary) -> Vocabulary:
         """Give ids the type, integer or text, of those that were logged."""
@@ -71,7 +72,7 @@ class Catalogue:
         ranked = ranked[corpus.counts[ranked] > 0]
         clicked = corpus.vocabulary.take(ranked)
         items = (self.items.union(clicked) if len(self) else clicked).union(side.items)
-        grown = self._grown((self.side.merged(side) if len(self) else side).select(items))
+        grown = self._grown((merged(self.side, side) if len(self) else side).select(items))
         rows = items.rows(clicked) if len(self) else np.arange(len(clicked))
         grown.traffic[:] *= traffic_kept
         grown.traffic[rows] += corpus.traffic[ranked]

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from eges_c._util.arrays import Mask, Offsets, Rows, inserted, rows_or_zeros
+from eges_c._util.arrays import Mask, Offsets, Rows, rows_or_zeros
 from eges_c._util.lazy import lazy
-from eges_c._util.ragged import Ragged, are_offsets, offsets_of, owners_of
+from eges_c._util.ragged import Ragged, are_offsets, offsets_of, owners_of, packed
 from eges_c._util.storage import checked, nested, section
 from eges_c.data.codebook import SKETCH, Codebook, Sketches
 from eges_c.data.columns import ItemTable, object_column
@@ -54,9 +54,9 @@ class SideInfo:
                 vocabulary, rows, picks = centres_of(field.codebook, sketches[field.name], owners)
             else:
                 vocabulary, rows, picks = values_of(field, column)
-            pairs.append(_pairs(rows, picks + sum(map(len, values))))
+            pairs.append(packed(rows, picks + sum(map(len, values))))
             values.append(vocabulary)
-        side = cls(items, tuple(fields), tuple(values), *_group(pairs, len(owners)), sketches)
+        side = cls(items, tuple(fields), tuple(values), *Ragged.grouped(pairs, len(owners)), sketches)
         return side if len(owners) == len(items) else side._without_repeats(owners)
 
     def __len__(self) -> int:
@@ -143,76 +143,9 @@ class SideInfo:
             order = np.argsort(uses)[: np.count_nonzero(uses < len(codes))].astype(np.int32)
             renumbered[start + order] = np.arange(len(order)) + sum(map(len, values))
             values.append(vocabulary.take(order))
-        pairs = _pairs(owners_of(offsets), renumbered[codes])
+        pairs = packed(owners_of(offsets), renumbered[codes])
         sketches = {name: rows_or_zeros(table, rows) for name, table in self.sketches.items()}
-        return SideInfo(items, self.fields, tuple(values), *_group([pairs], len(items)), sketches)
-
-    def merged(self, newer: "SideInfo") -> "SideInfo":
-        """Let the cells that `newer` states replace these. New items, fields and values follow the old."""
-        wide, items = self.widened(newer), self.items.union(newer.items)
-        given, rows = newer.coded_like(wide), items.rows(newer.items)
-        stated = np.zeros((len(newer), len(wide.fields)), np.bool_)
-        places = [wide.field_position(field.name) for field in newer.fields]
-        stated[:, places] = True if newer.stated is None else newer.stated
-        old = wide.held.take(np.where(rows < len(self), rows, -1))
-        old = old.keep(~stated[old.owners, wide.field_of[old.values]])
-        # Sorting needs doing only for the newer items: the old codes keep their order.
-        changed = _group([_pairs(old.owners, old.values), _pairs(given.held.owners, given.codes)], len(newer))
-        sources = np.arange(len(items), dtype=np.int32)
-        sources[rows] = len(self) + np.arange(len(newer))
-        held, sketches = wide.held.inserted(len(self), Ragged(*changed)).take(sources), {}
-        for name, table in wide.sketches.items():
-            sketches[name] = np.pad(table, ((0, len(items) - len(self)), (0, 0)))
-            replaced = stated[:, wide.field_position(name)]
-            sketches[name][rows[replaced]] = given.sketches[name][replaced]
-        return SideInfo(items, wide.fields, wide.values, *held, sketches)
-
-    def inserted(self, at: int, new: "SideInfo", items: Vocabulary) -> "SideInfo":
-        """Put new items before row `at`, at little cost. `items` are all of them, in their new order."""
-        wide = self.widened(new)
-        new = new.coded_like(wide)
-        sketches = {name: inserted(table, at, new.sketches[name]) for name, table in wide.sketches.items()}
-        side = SideInfo(items, wide.fields, wide.values, *wide.held.inserted(at, new.held), sketches)
-        vars(side)["n_holders"] = holders = new.n_holders.copy()
-        holders[self.codes_in(wide)] += self.n_holders
-        return side
-
-    def widened(self, newer: "SideInfo") -> "SideInfo":
-        """Return these items, with the fields and values that only `newer` has after their own."""
-        fields, values = list(self.fields), list(self.values)
-        for field, vocabulary in zip(newer.fields, newer.values, strict=True):
-            if (at := self.find_field(field.name)) is None:
-                fields.append(field)
-                values.append(vocabulary)
-            elif not len(values[at]):  # An empty column has not settled its rule.
-                fields[at], values[at] = replace(field, name=fields[at].name), vocabulary
-            elif replace(field, name=fields[at].name) != fields[at]:
-                raise ValueError(
-                    f"field {field.name!r} is split or binned in two different ways, "
-                    "or holds vectors of two tables"
-                )
-            elif (values[at].rows(vocabulary) < 0).any():
-                values[at] = values[at].union(vocabulary)
-        if (tuple(fields), tuple(values)) == (self.fields, self.values):
-            return self
-        wide = SideInfo(self.items, tuple(fields), tuple(values), self.offsets, self.codes)
-        return replace(
-            wide, codes=rows_or_zeros(self.codes_in(wide), self.codes), sketches=self._sketches_like(wide)
-        )
-
-    def coded_like(self, other: "SideInfo") -> "SideInfo":
-        """Return these items in the codes of other side information, which has all their values."""
-        held = _group([_pairs(self.held.owners, self.codes_in(other)[self.codes])], len(self))
-        return SideInfo(self.items, other.fields, other.values, *held, self._sketches_like(other))
-
-    def _sketches_like(self, other: "SideInfo") -> dict[str, Sketches]:
-        sketches = {
-            field.name: np.zeros((len(self), SKETCH), np.int8) for field in other.fields if field.codebook
-        }
-        named = {
-            other.fields[other.field_position(name)].name: table for name, table in self.sketches.items()
-        }
-        return {name: named.get(name, blank) for name, blank in sketches.items()}
+        return SideInfo(items, self.fields, tuple(values), *Ragged.grouped([pairs], len(items)), sketches)
 
     def without_vectors(self) -> "SideInfo":
         """Return all that weights need, for which a vector field is a list of centres."""
@@ -361,21 +294,3 @@ def _stored_field(stored: dict[str, Any], vectors: dict[str, Any]) -> Field:
     return Field(
         str(stored["name"]), str(separator) if separator else None, words, edges, every_word, codebook
     )
-
-
-def _pairs(rows: Rows, codes: Rows) -> Offsets:
-    """Pack each row and code into one integer, which sorts by row and then by code."""
-    pairs = rows.astype(np.int64)
-    pairs <<= 32
-    pairs |= codes
-    return pairs
-
-
-def _group(parts: list[Offsets], n_rows: int) -> tuple[Offsets, Rows]:
-    """Turn packed pairs into each row's distinct, ascending codes. Empties `parts`, to free them early."""
-    pairs = parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, np.int64), *parts])
-    parts.clear()
-    pairs.sort()
-    if (repeats := pairs[1:] == pairs[:-1]).any():
-        pairs = pairs[np.append(True, ~repeats)]
-    return np.searchsorted(pairs, np.arange(n_rows + 1, dtype=np.int64) << 32), pairs.astype(np.int32)

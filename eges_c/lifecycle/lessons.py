@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from eges_c._util.arrays import Mask, Offsets
-from eges_c._util.ragged import Ragged
+from eges_c._util.ragged import Ragged, packed
 from eges_c.counts.events import Events, bounds, changes
 from eges_c.counts.trends import Clock
 from eges_c.ranking.histories import Histories
@@ -73,7 +73,7 @@ def user_lesson(
     """Make cases of the distinct items that each user has from `cut` on, after all that came before."""
     past, later = events.take(events.times < cut), events.take((events.times >= cut) & warm[events.items])
     later = later.take(np.isin(later.users, past.users))
-    distinct = np.unique(later.users.astype(np.int64) << 32 | later.items, return_index=True)[1]
+    distinct = np.unique(packed(later.users, later.items), return_index=True)[1]
     later = later.take(np.sort(distinct[_thinned(later.users[distinct], tuning.most_cases, tuning, rng)]))
     histories = Histories.of_users(
         past.take(np.isin(past.users, later.users)), clock.real, cut, clock, tuning

@@ -3,6 +3,7 @@
 import numpy as np
 
 from eges_c._util.arrays import appended, freeze
+from eges_c.data.merging import coded_like
 from eges_c.data.provenance import Provenance
 from eges_c.data.side_info import SideInfo
 from eges_c.ranking.scorer import Scorer
@@ -26,7 +27,7 @@ def with_arrivals(old: Snapshot, side: SideInfo, provenance: Provenance, workers
     catalogue = known.inserted(n_served, side, items)
     ranker = old.ranker and old.ranker.inserted(n_served, items)
 
-    side = side.coded_like(catalogue.side)
+    side = coded_like(side, catalogue.side)
     vectors = served_vectors(weights, *weights.locate(side), np.zeros(len(side), np.float32), workers)
     vectors, warm = appended(old.vectors, vectors), appended(old.warm, np.zeros(len(side), np.bool_))
     guess = old.cold_guess._replace(effects=np.zeros(side.n_values))

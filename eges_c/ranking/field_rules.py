@@ -6,7 +6,7 @@ import numpy as np
 
 from eges_c._util.arrays import Mask, Offsets, Rows
 from eges_c._util.lazy import lazy
-from eges_c._util.ragged import Ragged, offsets_of
+from eges_c._util.ragged import Ragged, packed
 from eges_c.data.side_info import SideInfo
 from eges_c.search import Conditions
 
@@ -63,14 +63,11 @@ class FieldRules:
         )
         taken = self.held.take(listed.ravel())
         pairs, counts = np.unique(
-            _pairs(taken.owners // max(listed.shape[1], 1), taken.values), return_counts=True
+            packed(taken.owners // max(listed.shape[1], 1), taken.values), return_counts=True
         )
-        banned = np.union1d(
-            pairs[counts >= self.caps[pairs.astype(np.int32)]], _pairs(apart.owners, apart.values)
-        )
-        lists = Ragged(offsets_of(np.bincount(banned >> 32, minlength=len(anchors))), banned.astype(np.int32))
+        banned = [pairs[counts >= self.caps[pairs.astype(np.int32)]], packed(apart.owners, apart.values)]
         n_fields = np.where(anchors < 0, 0, len(self.same)).astype(np.int32)
-        return Conditions(self.held, self.field_of, wanted, n_fields, lists)
+        return Conditions(self.held, self.field_of, wanted, n_fields, Ragged.grouped(banned, len(anchors)))
 
     def narrowed(self, rows: Rows | None, n_served: int, conditions: Conditions) -> Rows:
         """Leave out the rows, or for None the served ones, that fail the conditions of every list."""
@@ -100,7 +97,3 @@ class FieldRules:
         mask = np.zeros(self.held.n_lists, np.bool_)
         mask[self._holders.take(codes).values] = True
         return mask
-
-
-def _pairs(lists: Rows, codes: Rows) -> Offsets:
-    return np.asarray(lists.astype(np.int64) << 32 | codes)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from eges_c._native.events import id_keys, scatter, sort_by_time
 from eges_c._native.ids import IdIndex, PackedIds, pack_integers
 from eges_c._util.arrays import Floats, Mask, Offsets, Rows
-from eges_c._util.ragged import offsets_of, runs
+from eges_c._util.ragged import offsets_of, packed, runs
 from eges_c._util.threads import run_jobs, usable_cores
 from eges_c.data.corpus import count_rows
 from eges_c.data.vocabulary import Vocabulary
@@ -116,7 +116,7 @@ class Log:
 
         def owners_of(batch: EventBatch) -> Rows:
             owners, split = batch.session.copy(), shared[batch.session]
-            both = batch.user[split].astype(np.int64) << 32 | batch.session[split]
+            both = packed(batch.user[split], batch.session[split])
             owners[split] = len(codes) + pairs.find(pack_integers(both), add=True)
             return owners
 

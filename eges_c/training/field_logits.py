@@ -11,6 +11,7 @@ import numpy as np
 
 from eges_c._native.agreement import count_agreement
 from eges_c._util.arrays import Doubles, Rows
+from eges_c._util.ragged import packed
 from eges_c._util.threads import run_jobs
 from eges_c.data.corpus import Corpus
 from eges_c.data.side_info import SideInfo
@@ -70,7 +71,7 @@ def field_logits(evidence: Doubles, learning: Learning) -> Doubles:
 def _unchanged(old: SideInfo, new: SideInfo) -> Doubles:
     """Return, for each old field, the share of its values that the items which are still here still have."""
     owners, codes = new.items.rows(old.items).astype(np.int64)[old.held.owners], old.codes_in(new)[old.codes]
-    held = np.append(new.held.owners.astype(np.int64) << 32 | new.codes, np.iinfo(np.int64).max)
+    held = np.append(packed(new.held.owners, new.codes), np.iinfo(np.int64).max)
     wanted, fields, n_fields = owners << 32 | codes, old.field_of[old.codes], len(old.fields)
     same = np.bincount(fields, held[held.searchsorted(wanted)] == wanted, n_fields)
     return np.asarray(same / np.maximum(np.bincount(fields, owners >= 0, n_fields), 1))

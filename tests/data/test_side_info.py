@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from eges_c.data.merging import merged
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Vocabulary
 from eges_c.tables.side_info import as_side_info
@@ -30,12 +31,12 @@ def content(side):
 @given(records, records)
 def test_merging_replaces_the_columns_that_are_given(old, new):
     before = as_side_info(old)
-    merged = before.merged(as_side_info(new))
+    after = merged(before, as_side_info(new))
     blank = {name: None for record in new.values() for name in record}
     expected = old | {item: old.get(item, {}) | blank | record for item, record in new.items()}
-    assert list(content(merged).items()) == [(item, as_sets(record)) for item, record in expected.items()]
-    assert merged.fields[: len(before.fields)] == before.fields
-    for kept, grown in zip(before.values, merged.values, strict=False):
+    assert list(content(after).items()) == [(item, as_sets(record)) for item, record in expected.items()]
+    assert after.fields[: len(before.fields)] == before.fields
+    for kept, grown in zip(before.values, after.values, strict=False):
         assert list(grown)[: len(kept)] == list(kept)
 
 
@@ -89,7 +90,7 @@ def test_having_applies_the_fields_rule():
 
 def test_merging_refuses_two_rules_for_one_field():
     with pytest.raises(ValueError, match="'tags' is split or binned in two"):
-        as_side_info({1: {"tags": "a|b"}}).merged(as_side_info({2: {"tags": "a"}}))
+        merged(as_side_info({1: {"tags": "a|b"}}), as_side_info({2: {"tags": "a"}}))
 
 
 def test_survives_storage_and_pickling():
