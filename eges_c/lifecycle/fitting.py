@@ -40,7 +40,8 @@ class Run:
         if self.checkpoint is not None:
             checkpoint = Checkpoint(self.checkpoint, self.checkpoint_every, trainer)
         fitted = ranker()
-        if data.older is None and data.settings.starts_from_counts(data.corpus.n_tokens):
+        resumes = checkpoint is not None and checkpoint.path.exists()
+        if not resumes and data.older is None and data.settings.starts_from_counts(data.corpus.n_tokens):
             start_from_counts(trainer.weights, fitted, self.workers)
         latest: tuple[int, Preview] | None = None
 

@@ -20,9 +20,8 @@ WARM_UP = 20  # steps over which the rate rises
 class Examples(NamedTuple):
     """What `Batch.sample` in _native/reranking.pyx writes."""
 
-    cases: (
-        Floats  # [case, feature, candidate], the right candidate first; the last row is added to the scores
-    )
+    # [case, feature, candidate], the right candidate first; the last row is added to the scores
+    cases: Floats
     importance: Floats
     usable: Offsets  # the cases whose target was a candidate
 

@@ -10,6 +10,7 @@ from eges_c.data.catalogue import Catalogue
 from eges_c.data.corpus import survival
 from eges_c.data.side_info import SideInfo
 from eges_c.data.weights import Weights
+from eges_c.tuning import Scoring
 
 
 class ColdGuess(NamedTuple):
@@ -29,14 +30,18 @@ class ColdGuess(NamedTuple):
             least = math.log(scoring.warm_pseudo_events)
             return cls(np.zeros(side.n_values), least, least, 1)
         logs = np.log(catalogue.traffic[warm].astype(float) + scoring.warm_pseudo_events)
-        effects = scoring.cold_spread * _regress(side, warm, logs - logs.mean(), weights)
+        features = _features(side, weights)
+        effects = scoring.cold_spread * _regress(side, features, warm, logs - logs.mean(), scoring)
         guess = cls(effects, float(logs.mean()), float(logs.max()), 1)
-        return guess._replace(discount=max(scoring.cold_discount, guess.events(side, weights)[warm].mean()))
+        return guess._replace(discount=max(scoring.cold_discount, guess._events(side, features)[warm].mean()))
 
     def events(self, side: SideInfo, weights: Weights) -> Doubles:
-        terms = _features(side, weights)
-        terms *= self.effects[side.codes]
-        by_values = np.bincount(side.held.owners, terms, len(side))
+        return self._events(side, _features(side, weights))
+
+    def _events(self, side: SideInfo, features: Doubles) -> Doubles:
+        """Overwrites `features`, which are as long as the catalogue's codes."""
+        features *= self.effects[side.codes]
+        by_values = np.bincount(side.held.owners, features, len(side))
         return np.asarray(np.exp(np.minimum(self.mean + by_values, self.most)) / self.discount)
 
     def bias(self, side: SideInfo, weights: Weights) -> Floats:
@@ -63,9 +68,9 @@ def _features(side: SideInfo, weights: Weights) -> Doubles:
     return features
 
 
-def _regress(side: SideInfo, warm: Mask, targets: Doubles, weights: Weights) -> Doubles:
+def _regress(side: SideInfo, features: Doubles, warm: Mask, targets: Doubles, scoring: Scoring) -> Doubles:
     """Fit the warm items' targets to their values by ridge regression, and return each value's effect."""
-    owners, features, scoring = side.held.owners, _features(side, weights), weights.settings.scoring
+    owners = side.held.owners
 
     def by_item(effects: Doubles) -> Doubles:
         return np.bincount(owners, features * effects[side.codes], len(side)).astype(float)

@@ -120,10 +120,13 @@ class Table:
         import pyarrow as pa
 
         relation = self.query(f"SELECT {', '.join(expressions)} FROM {self._rows} WHERE {where}")
+        for batch in self._batches(lambda: pa.RecordBatchReader.from_stream(relation)):
+            if len(batch):
+                yield list(map(_as_numpy, batch.columns))
+
+    def _batches(self, open_reader: Callable[[], Any]) -> Iterator[Any]:
         try:
-            for batch in self._streaming.enter_context(pa.RecordBatchReader.from_stream(relation)):
-                if len(batch):
-                    yield list(map(_as_numpy, batch.columns))
+            yield from self._streaming.enter_context(open_reader())
         except OSError as error:
             raise StreamError(error) from None
 
@@ -138,11 +141,8 @@ class Table:
     def floats(self, lists: str, n_rows: int, where: str) -> Iterator[Floats]:
         """Yield the numbers in a column of lists, for so many rows at a time. Anything else is NaN."""
         relation = self.query(f"SELECT TRY_CAST({lists} AS FLOAT[]) FROM {self._rows} WHERE {where}")
-        try:
-            for batch in self._streaming.enter_context(relation.to_arrow_reader(n_rows)):
-                yield batch.column(0).flatten().to_numpy(zero_copy_only=False)
-        except OSError as error:
-            raise StreamError(error) from None
+        for batch in self._batches(lambda: relation.to_arrow_reader(n_rows)):
+            yield batch.column(0).flatten().to_numpy(zero_copy_only=False)
 
     def text(self, at: int) -> str:
         """Return SQL for a column as text; a missing cell is ""."""
