@@ -9,7 +9,6 @@ from eges_c.tuning import Learning, Scoring
 
 LONG = 2e7  # events
 MOST_REPEATS = 50
-MOST_DROPOUT = 0.7
 
 
 class Load(NamedTuple):
@@ -122,9 +121,9 @@ class Cosine(Objective):
         return Loss(
             slope=self.scoring.temperature,
             bias=learning.bias + learning.bias_per_log_negative * math.log(load.negative),
-            own_dropout=learning.own_dropout
-            * best_field_weight,  # useless fields cannot stand in for an item
-            value_dropout=max(learning.value_dropout, min(surplus, MOST_DROPOUT)),
+            # Useless fields cannot stand in for an item.
+            own_dropout=learning.own_dropout * best_field_weight,
+            value_dropout=max(learning.value_dropout, min(surplus, learning.most_dropout)),
             logit_rate=learning.logit_rate,
         )
 

@@ -64,6 +64,7 @@ class Learning:
     cosine_pool_per_negative: float = 0.64
     walk_tile: int = 72  # walks come back to each item often, so more of their events can share a negative
     walk_values: float = 4  # and more values are left out, if the average item would keep over so many
+    most_dropout: float = 0.7
 
     # Plain SGD overshoots if many pairs move a row at once, so under "dot" and CBOW the tile may shrink.
     safe_load: float = 2.0  # the learning rate times the weight of the pairs that move one row in one step

@@ -179,7 +179,7 @@ class Twin:
                 if not isinstance(columns, slice):
                     gradient *= self.config.loss.logit_rate
                 elif self.cosine:
-                    self.table[row, self.width] += np.mean(gradient**2)
+                    self.table[row, self.width] += np.sum(gradient**2) / self.weights.settings.vector_size
                     gradient /= np.sqrt(self.table[row, self.width])
                 self.table[row, columns] -= rate * gradient
         return total, self.mass

@@ -176,7 +176,6 @@ cdef class Shortlist:
         """Take the best-voted partners, the history itself, the nearest by vectors, and what is trending."""
         cdef size at
         self.count_votes()
-        self.n_candidates = 0
         self.propose_partners()
         for at in range(self.n_own):
             if at >= self.most_own and self.n_candidates >= n_nearest:  # older ones only fill a short list

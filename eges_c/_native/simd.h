@@ -276,24 +276,22 @@ PRIMITIVE void dots4(const float *queries, int count, const float *const *rows, 
     if (squares) { totals4(own, four); EACH(r, 4) squares[r * gap] = four[r]; }
 }
 
-/* For r = 0, gap, 2 gap and 3 gap: out[r] = query . rows[r], in integers. `width` is a multiple of 32. */
-PRIMITIVE void byte_dots4(const int16_t *query, const int8_t *const *rows, ptrdiff_t gap, ptrdiff_t width, float *out) {
+/* For four rows: out[r] = query . rows[r], in integers. `width` is a multiple of 32. */
+PRIMITIVE void byte_dots4(const int16_t *query, const int8_t *const *rows, ptrdiff_t width, float *out) {
 #if LANES >= 8
     ivec sums[4] = {0};
     vec floats[4];
-    float four[4];
     UNROLLED(for (ptrdiff_t at = 0; at < width; at += 2 * LANES) EACH(r, 4) {
-        prefetch(rows[r * gap] + at + 2048);
-        sums[r] = add_pair_products(sums[r], widen_bytes(rows[r * gap] + at), bits(load((const float *)(query + at))));
+        prefetch(rows[r] + at + 2048);
+        sums[r] = add_pair_products(sums[r], widen_bytes(rows[r] + at), bits(load((const float *)(query + at))));
     })
     EACH(r, 4) floats[r] = __builtin_convertvector(sums[r], vec);
-    totals4(floats, four);
-    EACH(r, 4) out[r * gap] = four[r];
+    totals4(floats, out);
 #else
     EACH(r, 4) {
         int32_t sum = 0;
-        EACH(at, width) sum += query[at] * rows[r * gap][at];
-        out[r * gap] = sum;
+        EACH(at, width) sum += query[at] * rows[r][at];
+        out[r] = sum;
     }
 #endif
 }

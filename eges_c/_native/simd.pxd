@@ -25,7 +25,7 @@ cdef extern from "simd.h" nogil:
     enum: CAN_SCREEN, PANEL
     void dots4(const float* queries, int count, const float** rows, Py_ssize_t gap, Py_ssize_t length,
                float* out, Py_ssize_t stride, float* squares)
-    void byte_dots4(const int16_t* query, const int8_t** rows, Py_ssize_t gap, Py_ssize_t width, float* out)
+    void byte_dots4(const int16_t* query, const int8_t** rows, Py_ssize_t width, float* out)
     int lowest_bit(uint64_t word)
     Py_ssize_t next_above(const float* x, Py_ssize_t at, Py_ssize_t width, float floor)
     void add_exps(const float* x, float shift, int width, float* out)

@@ -274,7 +274,7 @@ cdef class TopLists:
                 for r in range(STRIP):
                     rows[r] = &rounded[strip.row[r], 0]
                 for r in range(0, STRIP, 4):
-                    byte_dots4(whole, rows + r, 1, width, bounds + r)
+                    byte_dots4(whole, rows + r, width, bounds + r)
                 for r in range(STRIP):
                     scale = strip.scale[r] * steps[strip.row[r]] * query_step
                     bound = finish(bounds[r], scale, strip.bias[r]) + fabsf(slack * scale)
