@@ -14,7 +14,7 @@ from eges_c._native.prefetch cimport prefetch
 from eges_c._native.random cimport random_below, random_bits, random_unit
 
 cdef enum:
-    LANES = 32
+    LANES = 64
     SLOTS = 3  # of a hash table, for each edge
 
 cdef struct Choice:  # an alias table's entry, with both outcomes beside it for one cache miss
@@ -96,6 +96,10 @@ def hash_edges(adjacency):
     return table
 
 
+cdef inline int64_t degree_of(const Graph* graph, int32_t node) noexcept nogil:
+    return graph.offsets[node + 1] - graph.offsets[node]
+
+
 cdef inline double bias(const Graph* graph, int32_t previous, int32_t target) noexcept nogil:
     cdef double[3] biases = [graph.away, 1, graph.back]  # a branch here would be unpredictable
     cdef int near = graph.slots[find_slot(graph.offsets, graph.slots, previous, target)].target >= 0
@@ -117,7 +121,7 @@ cdef int32_t step_exactly(const Graph* graph, Lane* lane, int32_t previous) noex
 cdef inline int32_t second_order(const Graph* graph, Lane* lane) noexcept nogil:
     """Return the next node, or -1 to ask for another proposal."""
     cdef int32_t previous = lane.path[lane.length - 2]
-    cdef int64_t degree = graph.offsets[lane.node + 1] - graph.offsets[lane.node]
+    cdef int64_t degree = degree_of(graph, lane.node)
     cdef int32_t outcomes[3]
     cdef double dart, surplus = 0
     if degree == 1:
@@ -136,11 +140,12 @@ cdef inline int32_t second_order(const Graph* graph, Lane* lane) noexcept nogil:
 
 
 cdef inline void pick_edge(const Graph* graph, Lane* lane) noexcept nogil:
-    cdef int64_t start = graph.offsets[lane.node], degree = graph.offsets[lane.node + 1] - start
-    lane.edge = start + random_below(&lane.random, <uint32_t>degree)
-    prefetch(<const void*>(graph.choices + lane.edge) if graph.choices else graph.targets + lane.edge)
-    if not degree:
-        lane.edge = -1
+    lane.edge = graph.offsets[lane.node] + random_below(&lane.random, <uint32_t>degree_of(graph, lane.node))
+    if graph.choices:
+        prefetch(&graph.choices[lane.edge].accept)
+        prefetch(&graph.choices[lane.edge].alias)  # which may be in the next cache line
+    else:
+        prefetch(graph.targets + lane.edge)
 
 
 cdef inline void propose(const Graph* graph, Lane* lane, bint biased) noexcept nogil:
@@ -153,6 +158,7 @@ cdef inline void propose(const Graph* graph, Lane* lane, bint biased) noexcept n
         node = graph.targets[lane.edge]
     lane.proposed = node
     prefetch(graph.offsets + node)
+    prefetch(graph.offsets + node + 1)
     if biased and lane.length > 1:
         prefetch(graph.slots + first_slot(graph.offsets, lane.path[lane.length - 2], node))
         if graph.back > graph.ceiling:
@@ -167,20 +173,32 @@ cdef inline void advance(const Graph* graph, Lane* lane, bint biased) noexcept n
 
 
 cdef void run_lanes(
-    const Graph* graph, Lane* lanes, int n_live, int32_t length, int64_t* lengths
+    const Graph* graph, int32_t* paths, int64_t first, int64_t count, int32_t length, uint64_t seed,
+    int64_t* lengths,
 ) noexcept nogil:
+    """Continue each path from its first node. A lane whose walk ends takes up the next."""
+    cdef Lane[LANES] lanes
     cdef bint biased = graph.slots != NULL
-    cdef int i
-    while n_live:
-        for i in range(n_live):
-            pick_edge(graph, &lanes[i])
-        for i in range(n_live - 1, -1, -1):
-            if lanes[i].edge >= 0 and lanes[i].length < length:
-                propose(graph, &lanes[i], biased)
+    cdef int64_t started = 0
+    cdef int32_t* path
+    cdef int i, n_live = 0
+    while n_live or started < count:
+        while n_live < LANES and started < count:
+            path = paths + started * length
+            lanes[n_live] = Lane(stream(seed, first + started), started, 0, 0, path, 1, path[0], path[0])
+            prefetch(graph.offsets + paths[min(started + LANES, count - 1) * length])
+            n_live, started = n_live + 1, started + 1
+        i = 0
+        while i < n_live:
+            if lanes[i].length < length and degree_of(graph, lanes[i].node):
+                pick_edge(graph, &lanes[i])
+                i += 1
             else:
                 lengths[lanes[i].walk] = lanes[i].length
                 n_live -= 1
                 lanes[i] = lanes[n_live]
+        for i in range(n_live):
+            propose(graph, &lanes[i], biased)
         for i in range(n_live):
             advance(graph, &lanes[i], biased)
 
@@ -208,17 +226,11 @@ def walk(adjacency, int64_t first, int64_t count, int32_t length, double p, doub
     cdef int64_t[::1] ends = result[1]
     cdef int64_t n_nodes = totals.shape[0], number, i
     cdef int bits = (len(adjacency.totals) - 1).bit_length()
-    cdef Lane[LANES] lanes
-    cdef int32_t node
     with nogil:
         for i in range(count):
             number = first + i
-            node = shuffled(number % n_nodes, n_nodes, bits, stream(~seed, number // n_nodes))
-            prefetch(graph.offsets + node)
-            tokens[i * length] = node
-            lanes[i % LANES] = Lane(stream(seed, number), i, 0, 0, &tokens[i * length], 1, node, node)
-            if i % LANES == LANES - 1 or i == count - 1:
-                run_lanes(&graph, lanes, i % LANES + 1, length, &ends[1])
+            tokens[i * length] = shuffled(number % n_nodes, n_nodes, bits, stream(~seed, number // n_nodes))
+        run_lanes(&graph, &tokens[0], first, count, length, seed, &ends[1])
         for i in range(count):  # close the gaps that dead ends left
             if ends[i] != i * length:
                 memmove(&tokens[ends[i]], &tokens[i * length], ends[i + 1] * sizeof(int32_t))
