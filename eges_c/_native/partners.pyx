@@ -104,6 +104,11 @@ cdef class Counter:
         return (sums[AFTER] + sums[BEFORE] / 2 + 2 * sums[LATELY]) * self.damping[partner]
 
 
+cdef struct Residual:
+    float error  # whether the item is a member, less the prediction
+    float rate  # the sum over the steps toward it
+
+
 def step_direct(
     const int64_t[::1] set_offsets, const int32_t[::1] members, const int64_t[::1] offsets,
     const int32_t[::1] partners, float[::1] weights, const float[::1] rates, float[:, ::1] state,
@@ -113,31 +118,33 @@ def step_direct(
     The model says that u is in a set by the sum of `weights` from the members to u. This is SLIM (Ning and
     Karypis 2011) by SGD, on only the pairs that the table holds.
 
-    `state` is zeros before and after. Within a step it has, for each item, whether it is a member less the
-    prediction, and the summed rates of the steps on it.
+    `state` is room for each item's `Residual`, and is zeros before and after.
     """
-    cdef size one, at, entry, item, partner
+    cdef Residual* residuals = <Residual*>&state[0, 0]
+    cdef Residual partner
+    cdef size one, at, entry, item
+    cdef float rate
     with nogil:
         for one in range(set_offsets.shape[0] - 1):
             if set_offsets[one + 1] - set_offsets[one] < 2:
                 continue
             for at in range(set_offsets[one], set_offsets[one + 1]):
-                item = members[at]
-                state[item, 0] += 1
+                item, rate = members[at], rates[members[at]]
+                residuals[item].error += 1
                 for entry in range(offsets[item], offsets[item + 1]):
-                    state[partners[entry], 0] -= weights[entry]
-                    state[partners[entry], 1] += rates[item]
+                    partner = residuals[partners[entry]]
+                    residuals[partners[entry]] = Residual(partner.error - weights[entry], partner.rate + rate)
             for at in range(set_offsets[one], set_offsets[one + 1]):
-                item = members[at]
+                item, rate = members[at], rates[members[at]]
                 for entry in range(offsets[item], offsets[item + 1]):
                     # However many members step toward one partner, together they do not overshoot.
-                    partner = partners[entry]
-                    weights[entry] += rates[item] * state[partner, 0] / (1 + state[partner, 1])
+                    partner = residuals[partners[entry]]
+                    weights[entry] += rate * partner.error / (<float>1 + partner.rate)
             for at in range(set_offsets[one], set_offsets[one + 1]):
                 item = members[at]
-                state[item, 0] = 0
+                residuals[item] = Residual(0, 0)
                 for entry in range(offsets[item], offsets[item + 1]):
-                    state[partners[entry], 0] = state[partners[entry], 1] = 0
+                    residuals[partners[entry]] = Residual(0, 0)
 
 
 def read_direct(const uint16_t[:, ::1] values, float[::1] weights):
