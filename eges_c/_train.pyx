@@ -114,7 +114,7 @@ cdef class Objective:
     cdef inline void add_items(self, const int32_t* items, size n, size a_tile) noexcept nogil:
         """Those of later tiles follow in the same array, so many for each."""
         cdef size first = self.bags.coming.count
-        self.prefetcher.find_values(items + a_tile, a_tile)
+        self.prefetcher.find_values(items + n, a_tile)
         self.bags.add_items(items, items, n)
         self.prefetcher.add(self.bags.coming.rows + first, self.bags.coming.count - first)
 
@@ -270,12 +270,14 @@ cdef class Cosine(Objective):
 
     cdef:
         float tau, bias, logit_rate
+        size logit_period
         float* inverse_norms
         float* along_h
 
     def __init__(self, weights, config):
         super().__init__(weights, config)
         self.tau, self.bias, self.logit_rate = config.loss.slope, config.loss.bias, config.loss.logit_rate
+        self.logit_period = config.loss.logit_period
 
     cdef reserve(self, size n_targets, size span):
         Objective.reserve(self, n_targets, span)
@@ -303,7 +305,8 @@ cdef class Cosine(Objective):
             memset(D[self.tile.target_place(at)], 0, self.width * sizeof(float))
         self.tile.send_to_band(h + pool, D)
         self.project(D, h)
-        self.bags.step_logits(self.E, self.logit_rate * rate)
+        if self.tile.index % self.logit_period == 0:
+            self.bags.step_logits(self.E, self.logit_period * self.logit_rate * rate)
         self.bags.scatter_by_adagrad(self.E, rate)
 
     cdef void normalise(self, float** H, float** h) noexcept nogil:

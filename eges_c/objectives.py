@@ -38,6 +38,7 @@ class Loss(NamedTuple):
     own_dropout: float = 0
     value_dropout: float = 0
     logit_rate: float = 1
+    logit_period: int = 1
 
 
 class Effort(NamedTuple):
@@ -125,6 +126,7 @@ class Cosine(Objective):
             own_dropout=learning.own_dropout * best_field_weight,
             value_dropout=max(learning.value_dropout, min(surplus, learning.most_dropout)),
             logit_rate=learning.logit_rate,
+            logit_period=learning.logit_period,
         )
 
 
@@ -156,8 +158,15 @@ class Dot(Objective):
         return TileShape(centres, pool, self._most_pairs(load), centres * load.negative)
 
 
+@dataclass(frozen=True)
 class Cbow(Dot):
     """word2vec's CBOW: `Dot`, where H is the window's rows together, and the target is the centre."""
+
+    mean: bool = True  # of the window's rows, or else their sum
+
+    def start_bound(self, vector_size: int) -> float:
+        """A mean of random rows is shorter than one of them, and contexts would be slow to leave zero."""
+        return (self.learning.cbow_start if self.mean else 1) / vector_size
 
     def tile_shape(self, load: Load) -> TileShape:
         # Neighbouring windows overlap, so they all push a negative the same way: fewer must share one.

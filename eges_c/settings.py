@@ -57,7 +57,9 @@ class Settings:
             raise ValueError(f"min_alpha ({self.rates[1]}) must not be above alpha ({self.rates[0]})")
 
     def make_objective(self) -> Objective:
-        return (Cbow if self.cbow else OBJECTIVES[self.objective])(self.learning, self.scoring)
+        if self.cbow:
+            return Cbow(self.learning, self.scoring, mean=self.cbow == "mean")
+        return OBJECTIVES[self.objective](self.learning, self.scoring)
 
     @property
     def rates(self) -> tuple[float, float]:

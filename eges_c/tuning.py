@@ -60,6 +60,7 @@ class Learning:
     own_dropout: float = 0.1  # the chance that an occurrence trains as a cold item
     value_dropout: float = 0.3  # otherwise, the chance that each of its values is left out
     logit_rate: float = 0.1  # as a share of the learning rate
+    logit_period: int = 4  # logits move slowly, so one tile in so many takes their step, at that multiple
     cosine_tile: int = 36
     cosine_pool_per_negative: float = 0.64
     walk_tile: int = 72  # walks come back to each item often, so more of their events can share a negative
@@ -73,6 +74,7 @@ class Learning:
     dot_tile: int = 18
     dot_pool_per_draw: float = 0.6  # a draw is one negative of one of a centre's pairs
     dot_pool_offset: float = -10
+    cbow_start: float = 4  # as `cosine_start`, where H is a mean; word2vec has 1
     cbow_tile: int = 12
     cbow_pool_per_negative: float = 3
     cbow_small_vocabulary: int = 2000  # below this, the largest pool is used

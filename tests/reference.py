@@ -166,8 +166,8 @@ class Twin:
             yield at / len(tiles), *self.tile(items, sequence, strengths, *plan, random)
 
     def train(self, chunk, start_rate, end_rate, seed, first_draw):
-        total = 0.0
-        for progress, bags, pairs in self.tiles(chunk, seed, first_draw):
+        total, period = 0.0, self.config.loss.logit_period
+        for index, (progress, bags, pairs) in enumerate(self.tiles(chunk, seed, first_draw)):
             rate = (start_rate + (end_rate - start_rate) * progress) * self.damping
             loss, errors = self.loss_and_errors(bags, pairs)
             total += loss
@@ -177,7 +177,7 @@ class Twin:
                 )
             for row, columns, gradient in list(self.gradients(bags, errors)):
                 if not isinstance(columns, slice):
-                    gradient *= self.config.loss.logit_rate
+                    gradient *= self.config.loss.logit_rate * period * (index % period == 0)
                 elif self.cosine:
                     self.table[row, self.width] += np.sum(gradient**2) / self.weights.settings.vector_size
                     gradient /= np.sqrt(self.table[row, self.width])

@@ -115,7 +115,7 @@ cdef class Shortlist:
     cdef void vote(self, Touched* voter, size item, float share) noexcept nogil:
         """Give some of a voter's weight to the partners of an item: its own, or those of a stand-in."""
         cdef size entry, view, kind
-        cdef float after, before
+        cdef float after, before, one = 1, third = 1.0 / 3  # a literal would make the loop compute in doubles
         cdef float per_share = 1 / (self.totals[item, AFTER] + self.totals[item, BEFORE] / 3 + 2)
         cdef float per_recent_share = 1 / (self.totals[item, LATELY] + 1)
         cdef float weights[N_VIEWS]
@@ -125,9 +125,9 @@ cdef class Shortlist:
             weights[view] = share * voter.own[view] / sqrtf(self.total[view])
         for entry in range(self.offsets[item], self.offsets[item + 1]):
             after, before = widened(self.values[entry, AFTER]), widened(self.values[entry, BEFORE])
-            votes[SHARE] = (after + before / 3) * per_share
+            votes[SHARE] = (after + before * third) * per_share
             votes[RECENT_SHARE] = widened(self.values[entry, LATELY]) * per_recent_share
-            votes[SEEN_AFTER], votes[SEEN_BEFORE] = after / (after + 1), before / (before + 1)
+            votes[SEEN_AFTER], votes[SEEN_BEFORE] = after / (after + one), before / (before + one)
             votes[DIRECT_WEIGHT] = widened(self.values[entry, DIRECT])
             partner = self.touch(self.partners[entry])
             for view in range(N_VIEWS):

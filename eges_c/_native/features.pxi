@@ -11,7 +11,8 @@ cdef enum:  # the rows of a table of features, which has a column for each candi
     # Each of the rest is a count x that enters as ln(1 + x).
     OWN
     POPULARITY = OWN + N_VIEWS  # all events, then those faded by each half-life
-    VOTES = POPULARITY + 4
+    COMPANY = POPULARITY + 4  # its recent pairs for each recent event: low if shoppers take it alone
+    VOTES = COMPANY + 1
     CONTEXT = VOTES + N_VIEWS * N_VOTES  # the last item's events; the length; events an item; the idle time
     N_FEATURES = CONTEXT + 4
 
@@ -259,6 +260,9 @@ cdef class Describer:
         out[RECENCY * stride] = (one.own[PLAIN] > 0) / (1 + one.age)
         for kind in range(4):
             out[(POPULARITY + kind) * stride] = self.popularity[one.item, kind] * self.popularity_scale[kind]
+        out[COMPANY * stride] = (
+            (self.history.totals[one.item, LATELY] + 1) / (self.popularity[one.item, 1] + 1)
+        )
         for view in range(N_VIEWS):
             out[(OWN + view) * stride] = 4 * one.own[view]
             for kind in range(N_VOTES):

@@ -49,7 +49,10 @@ cdef class Prefetcher:
             return
         for at in range(n):
             prefetch(&self.offsets[items[n + at]])
+            prefetch(&self.offsets[items[n + at] + 1])
+            # Even a few codes often lie across two lines.
             prefetch(&self.codes[self.offsets[items[at]]])
+            prefetch(&self.codes[self.offsets[items[at] + 1]] - 1)
 
     cdef inline void spread_over(self, size n_calls) noexcept nogil:
         self.quota = (self.count + n_calls - 1) // n_calls

@@ -25,6 +25,7 @@ cdef class Tile:
         const int32_t* begins
         const int32_t* ends
         const int32_t* negatives
+        size index  # in the chunk
         size start, stop, reach  # the centres' positions, and how far their windows go
         size low, high  # the positions that the windows cover
         size behind, ahead  # how far the band goes from each centre
@@ -44,7 +45,7 @@ cdef class Tile:
 
     cdef void move_to(self, Sampler sampler, size index) noexcept nogil:
         self.items, self.begins, self.ends = sampler.items, sampler.begins, sampler.ends
-        self.start = sampler.first + index * sampler.centres
+        self.index, self.start = index, sampler.first + index * sampler.centres
         self.stop = min(self.start + sampler.centres, sampler.last)
         self.reach, self.negatives = sampler.reaches[index], sampler.negatives + index * self.pool
         self.low, self.high = self.window_start(self.start), self.window_stop(self.stop - 1)

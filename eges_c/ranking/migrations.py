@@ -22,7 +22,7 @@ _LEARNING_1 = {
     "cbow_pool_per_negative": 3, "cbow_small_vocabulary": 2000, "least_pool": 8, "most_pool": 32,
     "sampled_chunks": 64, "sampled_chunk_tokens": 1024, "noise_gain": 0.0003, "half_weight_gain": 0.02,
     "least_field_weight": 0.01, "busy_writes": 0.01, "missed_writes": 32, "walk_values": 1e9,
-    "walk_tile": 36, "most_dropout": 0.7,
+    "walk_tile": 36, "most_dropout": 0.7, "cbow_start": 1, "logit_period": 1,
 }  # fmt: skip
 
 

@@ -131,7 +131,8 @@ class Twin:
         context = np.outer(
             [popularity[self.items[-1], 0], length, length / len(self.distinct), self.idle], [1] * N
         )
-        counted = np.vstack([4 * self.own, popularity.T, *(self.votes * scales[:, None]), context])
+        company = (self.ranker.partners.totals[:, 2] + 1) / (counts[:, 1] + 1)
+        counted = np.vstack([4 * self.own, popularity.T, company, *(self.votes * scales[:, None]), context])
         plain = (
             np.ones(N),
             self.formula() - self.snapshot.bias,
