@@ -17,6 +17,7 @@ class Counter:
         self, occurrences: Any, older: Any, fade: float, newer: Any, totals: Floats, first: int, stop: int
     ) -> None: ...
 
+def copy_lists(table: Any, rows: Rows, renumbered: Rows, to: Any) -> int: ...
 def step_direct(
     set_offsets: Offsets,
     members: Rows,

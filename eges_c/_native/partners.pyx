@@ -3,7 +3,7 @@
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from eges_c._native.best cimport Best, offer, row_of
 from eges_c._native.partner cimport AFTER, BEFORE, DIRECT, LATELY, N_VALUES, narrowed, widened
@@ -102,6 +102,30 @@ cdef class Counter:
     cdef inline float merit(self, int32_t partner) noexcept nogil:
         cdef const float* sums = &self.sums[partner, 0]
         return (sums[AFTER] + sums[BEFORE] / 2 + 2 * sums[LATELY]) * self.damping[partner]
+
+
+def copy_lists(table, const int32_t[::1] rows, const int32_t[::1] renumbered, to):
+    """Give `to` the lists of these rows, where -1 has none, and return how many entries that makes.
+
+    Partners are renumbered, and left out if they are -1 before or after.
+    """
+    cdef const int64_t[::1] old_offsets = table.offsets
+    cdef const int32_t[::1] old_partners = table.partners
+    cdef const uint16_t[:, ::1] old_values = table.values
+    cdef int64_t[::1] offsets = to.offsets
+    cdef int32_t[::1] partners = to.partners
+    cdef uint16_t[:, ::1] values = to.values
+    cdef size at, entry, n = 0
+    with nogil:
+        for at in range(rows.shape[0]):
+            if rows[at] >= 0:
+                for entry in range(old_offsets[rows[at]], old_offsets[rows[at] + 1]):
+                    if old_partners[entry] >= 0 and renumbered[old_partners[entry]] >= 0:
+                        partners[n] = renumbered[old_partners[entry]]
+                        memcpy(&values[n, 0], &old_values[entry, 0], N_VALUES * sizeof(uint16_t))
+                        n += 1
+            offsets[at + 1] = n
+    return n
 
 
 cdef struct Residual:

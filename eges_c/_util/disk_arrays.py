@@ -1,11 +1,21 @@
 """Arrays in a temporary file. The system keeps in memory only those of their pages that it has room for."""
 
+import math
 import mmap
 import os
 import tempfile
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+from eges_c._util.arrays import aligned_zeros
+
+
+def large_zeros(shape: tuple[int, ...], dtype: DTypeLike, on_disk: bool) -> NDArray[Any]:
+    """Allocate an array that grows with the catalogue."""
+    allocate = zeros_on_disk if on_disk else aligned_zeros
+    return allocate(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
 
 
 def zeros_on_disk(n_bytes: int) -> NDArray[np.uint8]:

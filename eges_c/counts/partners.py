@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from eges_c._native.partners import Counter, read_direct, step_direct, write_direct
-from eges_c._util.arrays import Floats, Offsets, Rows, inserted, rows_or_zeros
+from eges_c._native.partners import Counter, copy_lists, read_direct, step_direct, write_direct
+from eges_c._util.arrays import Floats, Offsets, Rows, inserted, rows_or_zeros, spans
+from eges_c._util.disk_arrays import large_zeros
 from eges_c._util.ragged import Ragged, are_offsets, offsets_of, packed, runs
 from eges_c._util.storage import Arrays, checked
 from eges_c._util.threads import run_jobs
@@ -28,28 +29,33 @@ class PartnerTable:
     values: NDArray[np.uint16]
     totals: Floats  # for each item, the three counts summed over all that it met, kept or not
     repeats: Floats  # for each item, its events that repeat it within a timeline
+    on_disk: bool = False  # whether the entries that this table makes lie in temporary files
 
     @classmethod
-    def empty(cls, n_items: int) -> "PartnerTable":
-        return cls._blank(np.zeros(n_items, np.int64))
+    def empty(cls, n_items: int, on_disk: bool = False) -> "PartnerTable":
+        return cls._blank(np.zeros(n_items, np.int64), on_disk)
 
     @classmethod
-    def _blank(cls, sizes: Offsets) -> "PartnerTable":
+    def _blank(cls, sizes: Offsets, on_disk: bool) -> "PartnerTable":
         offsets, n_items = offsets_of(sizes), len(sizes)
-        partners, values = np.empty(offsets[-1], np.int32), np.empty((offsets[-1], 4), np.uint16)
-        return cls(
-            offsets, partners, values, np.zeros((n_items, 3), np.float32), np.zeros(n_items, np.float32)
-        )
+        partners = large_zeros((offsets[-1],), np.int32, on_disk)
+        values = large_zeros((offsets[-1], 4), np.uint16, on_disk)
+        columns = np.zeros((n_items, 3), np.float32), np.zeros(n_items, np.float32)
+        return cls(offsets, partners, values, *columns, on_disk)
 
     def take(self, rows: Rows) -> "PartnerTable":
         """Return the table for these items, where -1 is a new one. Others are no partners any more."""
         renumbered = np.full(len(self.repeats) + 1, -1, np.int32)
         renumbered[rows] = np.arange(len(rows))
-        offsets, entries = Ragged(self.offsets, np.arange(len(self.partners))).take(rows)
-        columns = rows_or_zeros(self.totals, rows), rows_or_zeros(self.repeats, rows)
-        return PartnerTable(
-            offsets, renumbered[self.partners[entries]], self.values[entries], *columns
-        )._packed()
+        taken = self._blank(np.append(np.diff(self.offsets), 0)[rows], self.on_disk)
+        size = copy_lists(self, rows, renumbered, taken)
+        return replace(
+            taken,
+            partners=taken.partners[:size],
+            values=taken.values[:size],
+            totals=rows_or_zeros(self.totals, rows),
+            repeats=rows_or_zeros(self.repeats, rows),
+        )
 
     def inserted(self, at: int, count: int) -> "PartnerTable":
         """Put so many new items before row `at`."""
@@ -58,17 +64,14 @@ class PartnerTable:
             partners = partners + np.int32(count) * (partners >= at)
         offsets = Ragged(self.offsets, partners).inserted(at, Ragged(new.offsets, new.partners)).offsets
         columns = inserted(self.totals, at, new.totals), inserted(self.repeats, at, new.repeats)
-        return PartnerTable(offsets, partners, self.values, *columns)
+        return PartnerTable(offsets, partners, self.values, *columns, self.on_disk)
 
     def met(self) -> Floats:
         """Return how often each entry's two items met, in either order."""
-        counts = widened(self.values[:, :LATELY])
-        return np.asarray(counts[:, 0] + counts[:, 1])
-
-    def _packed(self) -> "PartnerTable":
-        filled = self.partners >= 0
-        offsets, partners = Ragged(self.offsets, self.partners).keep(filled)
-        return replace(self, offsets=offsets, partners=partners, values=self.values.compress(filled, axis=0))
+        met = large_zeros(self.partners.shape, np.float32, self.on_disk)
+        for span in spans(len(met), 4 * JOB):
+            met[span] = widened(self.values[span, 0]) + widened(self.values[span, 1])
+        return met
 
     def with_log(
         self, log: TimedLog, before: Clock, trends: Trends, tuning: Reranking, workers: int
@@ -80,13 +83,14 @@ class PartnerTable:
         sizes = np.clip(wanted, tuning.least_partners, tuning.most_partners).astype(np.int64) * (roots > 0)
         damping = (events + 5) ** np.float32(-tuning.partner_damping)
         table, fade = self, float(clock.freshness(before.now, clock.half_lives[0]))
-        # A merge passes over the whole table, so blocks grow with the catalogue.
-        blocks = log.blocks(8 * len(events))
+        # A merge passes over the whole table, so blocks grow with the catalogue, unless memory is short.
+        blocks = log.blocks(len(events) * (1 if self.on_disk else 8))
         block = next(blocks, None)
         while block is not None:
             following = next(blocks, None)
             room = sizes if following is None else 2 * sizes  # a weak partner may yet grow strong
             table = table._merged(block, clock, fade, room, damping, tuning, workers)
+            table = table.take(np.arange(len(room), dtype=np.int32))  # which closes the empty places
             block, fade = following, 1
         rates = tuning.direct_rate / np.sqrt(20 + np.minimum(events, 2000) / 2)  # as Adagrad's would end
         table._fit_direct(log, rates.astype(np.float32), workers)
@@ -110,7 +114,10 @@ class PartnerTable:
             events.weights / np.minimum(sizes, 2 * tuning.reach).repeat(sizes), dtype=np.float32
         )
         freshness = clock.freshness(events.times, clock.half_lives[0])
-        occurrences, merged = Ragged.singles(events.items).inverted(len(room)), self._blank(room)
+        occurrences, merged = (
+            Ragged.singles(events.items).inverted(len(room)),
+            self._blank(room, self.on_disk),
+        )
         merged.totals[:] = self.totals
         merged.totals[:, LATELY] *= fade
         again = occurrences.values[
@@ -127,11 +134,11 @@ class PartnerTable:
             counters[worker].merge(occurrences, self, fade, merged, merged.totals, items.start, items.stop)
 
         run_jobs(merge, jobs, len(counters))
-        return merged._packed()
+        return merged
 
     def _fit_direct(self, log: TimedLog, rates: Floats, workers: int) -> None:
         """Counts credit an item for all that its companions bring. These weights credit only its own part."""
-        weights = np.empty(len(self.partners), np.float32)
+        weights = large_zeros(self.partners.shape, np.float32, self.on_disk)
         read_direct(self.values, weights)
         states = np.zeros((workers, len(rates), 2), np.float32)
 
@@ -143,7 +150,7 @@ class PartnerTable:
         write_direct(self.values, weights)
 
     def to_arrays(self) -> Arrays:
-        return dict(vars(self))
+        return {name: array for name, array in vars(self).items() if name != "on_disk"}
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, n_items: int) -> "PartnerTable":

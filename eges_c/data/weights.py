@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from eges_c._native import builds
-from eges_c._util.arrays import CACHE_LINE, Floats, Rows, aligned_zeros, round_up, spans
-from eges_c._util.disk_arrays import zeros_on_disk
+from eges_c._util.arrays import CACHE_LINE, Floats, Rows, round_up, spans
+from eges_c._util.disk_arrays import large_zeros
 from eges_c._util.lazy import lazy
 from eges_c._util.ragged import Ragged
 from eges_c._util.threads import run_jobs
@@ -68,8 +68,7 @@ class Weights:
 
     def zeros(self, n_rows: int, n_columns: int) -> Floats:
         """Allocate an array that grows with the catalogue, where these weights keep such arrays."""
-        allocate = zeros_on_disk if self.on_disk else aligned_zeros
-        return allocate(4 * n_rows * n_columns).view(np.float32).reshape(n_rows, n_columns)
+        return large_zeros((n_rows, n_columns), np.float32, self.on_disk)
 
     @property
     def n_bytes(self) -> int:

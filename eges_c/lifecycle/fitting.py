@@ -31,10 +31,14 @@ class Run:
     keep_checkpoint: bool
     backend: TrainingBackend | None = None
 
+    @property
+    def on_disk(self) -> bool:
+        """A backend trains elsewhere, so the weights and the partners need not fit in memory here."""
+        return self.backend is not None
+
     def fit(self, data: TrainingSet, provenance: Provenance, ranker: Callable[[], Ranker | None]) -> Snapshot:
         """`ranker` is called once the run is known to fit in memory."""
-        # A backend trains elsewhere, so the weights need not fit in this machine's memory.
-        trainer = data.start(self.workers, 2 * bool(self.callbacks), on_disk=self.backend is not None)
+        trainer = data.start(self.workers, 2 * bool(self.callbacks), self.on_disk)
         provenance = replace(provenance, field_evidence=data.field_evidence)
         checkpoint = None
         if self.checkpoint is not None:

@@ -29,19 +29,21 @@ from eges_c.training.training_set import TrainingSet
 from eges_c.tuning import Reranking, Smoothing
 
 
-def first_ranker(corpus: Corpus, catalogue: Catalogue, settings: Settings, workers: int) -> Ranker | None:
+def first_ranker(
+    corpus: Corpus, catalogue: Catalogue, settings: Settings, workers: int, on_disk: bool
+) -> Ranker | None:
     """Walks have no order in time and repeat their edges, so they give neither trends nor fair cases."""
     learns = settings.ranking == "learned"
     if not isinstance(corpus, Sequences) or not (learns or corpus.times is not None):
         return None
     tuning, log = Reranking(), TimedLog.first(corpus, catalogue.items)
     clock = Clock.of(log, tuning)
-    ranker = Ranker.empty(catalogue.items, clock, tuning, learns)
+    ranker = Ranker.empty(catalogue.items, clock, tuning, learns, on_disk)
     if corpus.weights is not None:
         ranker = replace(ranker, mean_weight=corpus.mean_weight)
     if learns:
         with suppress(NothingToLearnError):
-            ranker = _fitted_by_pilot(ranker, log, catalogue, settings, workers)
+            ranker = _fitted_by_pilot(ranker, log, catalogue, settings, workers, on_disk)
     return ranker.with_log(log, workers)
 
 
@@ -68,7 +70,7 @@ def start_from_counts(weights: Weights, ranker: Ranker | None, workers: int) -> 
 
 
 def _fitted_by_pilot(
-    ranker: Ranker, log: TimedLog, catalogue: Catalogue, settings: Settings, workers: int
+    ranker: Ranker, log: TimedLog, catalogue: Catalogue, settings: Settings, workers: int, on_disk: bool
 ) -> Ranker:
     tuning, clock = ranker.tuning, ranker.trends.clock
     events = log.miniature(tuning.most_events)
@@ -83,15 +85,9 @@ def _fitted_by_pilot(
     hidden &= len(events) * tuning.held_share * tuning.hidden_share >= 2 * tuning.least_cases
     seen = events.take((events.times < cut) & ~hidden[events.items])
     past = seen.as_sequences(catalogue.items, log.corpus.users)
-    pilot = _pilot(
-        past,
-        Catalogue.of(past, side),
-        replace(clock, now=cut),
-        settings,
-        tuning,
-        settings.starts_from_counts(log.corpus.n_tokens),
-        workers,
-    )
+    known, smooths = Catalogue.of(past, side), settings.starts_from_counts(log.corpus.n_tokens)
+    blank = Ranker.empty(known.items, replace(clock, now=cut), tuning, True, on_disk)
+    pilot = _pilot(past, known, blank, settings, smooths, workers, on_disk)
     events = replace(events, items=pilot.items.rows(catalogue.items)[events.items])
     events, hidden = events.take(events.items >= 0), hidden[catalogue.items.rows(pilot.items)]
     # Other cold items are known only because a later event has them, and would look like sure hits.
@@ -107,19 +103,17 @@ def _fitted_by_pilot(
 def _pilot(
     past: Sequences,
     catalogue: Catalogue,
-    clock: Clock,
+    blank: Ranker,
     settings: Settings,
-    tuning: Reranking,
     smooths: bool,
     workers: int,
+    on_disk: bool,
 ) -> Snapshot:
     """Train a model as the real one will be trained, but more briefly."""
     epochs = settings.n_epochs(past.n_tokens, len(catalogue))
-    settings = replace(settings, epochs=max(round(tuning.pilot_epochs * epochs), 1))
-    trainer = TrainingSet(past, catalogue, settings).start(workers)
-    counted = Ranker.empty(catalogue.items, clock, tuning, True).with_log(
-        TimedLog(past, catalogue.items, True), workers
-    )
+    settings = replace(settings, epochs=max(round(blank.tuning.pilot_epochs * epochs), 1))
+    trainer = TrainingSet(past, catalogue, settings).start(workers, on_disk=on_disk)
+    counted = blank.with_log(TimedLog(past, catalogue.items, True), workers)
     if smooths:
         start_from_counts(trainer.weights, counted, workers)
     trainer.run(range(trainer.n_steps))

@@ -30,8 +30,10 @@ class Ranker:
     mean_weight: float | None = None  # of the first log's events, if they had weights
 
     @classmethod
-    def empty(cls, items: Vocabulary, clock: Clock, tuning: Reranking, counts_partners: bool) -> "Ranker":
-        partners = PartnerTable.empty(len(items)) if counts_partners else None
+    def empty(
+        cls, items: Vocabulary, clock: Clock, tuning: Reranking, counts_partners: bool, on_disk: bool = False
+    ) -> "Ranker":
+        partners = PartnerTable.empty(len(items), on_disk) if counts_partners else None
         return cls(items, tuning, Trends.empty(clock, len(items)), partners)
 
     def aligned(self, items: Vocabulary) -> "Ranker":

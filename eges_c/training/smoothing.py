@@ -18,13 +18,14 @@ JOB = 1 << 11  # items
 
 
 def smooth(weights: Weights, partners: Ragged, counts: Floats, tuning: Smoothing, workers: int) -> None:
-    """`partners` lists rows of the weights for each of their items, and `counts` how often each was met."""
+    """`partners` lists rows of the weights for each of their items, and `counts` how often each was met.
+
+    The counts are overwritten, since there are many for each item.
+    """
     loops, side, table = builds.load("eges_c._native.rows"), weights.side, weights.table
     width, n_items = weights.layout.width, len(side)
     items, values = table[:n_items, :width], table[n_items : weights.first_context, :width]
-    degrees = np.bincount(partners.owners, counts, n_items).astype(np.float32) + np.float32(1e-3)
-    pulls = counts * degrees[partners.values] ** np.float32(-tuning.damping)
-    pulls /= np.bincount(partners.owners, pulls, n_items).astype(np.float32)[partners.owners]
+    degrees, pulls = _to_pulls(partners, counts, tuning), counts
     held, value_pulls = Ragged(side.offsets, side.codes + np.int32(n_items)), _value_pulls(weights, tuning)
     holders = side.held.inverted(side.n_values)
     shares = (1 / (holders.lengths + 1)).astype(np.float32).repeat(holders.lengths)
@@ -52,6 +53,19 @@ def smooth(weights: Weights, partners: Ragged, counts: Floats, tuning: Smoothing
         run_jobs(whiten, spans(n_items, JOB), workers)
     run_jobs(average_holders, runs(holders.offsets, 16 * JOB), workers)
     values *= tuning.value_scale
+
+
+def _to_pulls(partners: Ragged, counts: Floats, tuning: Smoothing) -> Floats:
+    """Turn each item's counts into shares of 1, where a busy partner's are damped. Return their old sums."""
+    offsets, degrees = partners.offsets, np.empty(partners.n_lists, np.float32)
+    parts = [(items, slice(offsets[items.start], offsets[items.stop])) for items in runs(offsets, 32 * JOB)]
+    for items, entries in parts:
+        degrees[items] = np.bincount(partners.part(items).owners, counts[entries], len(degrees[items])) + 1e-3
+    damping = degrees ** np.float32(-tuning.damping)
+    for items, entries in parts:
+        owners, pulls = partners.part(items).owners, counts[entries] * damping[partners.values[entries]]
+        counts[entries] = pulls / np.bincount(owners, pulls).astype(np.float32)[owners]
+    return degrees
 
 
 def _value_pulls(weights: Weights, tuning: Smoothing) -> Floats:

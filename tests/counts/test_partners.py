@@ -1,11 +1,13 @@
 """The partner table against a twin that keeps every pair in a dict."""
 
+import mmap
 from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from eges_c._util.arrays import owner
 from eges_c.counts import events as events_module
 from eges_c.counts import partners
 from eges_c.counts.events import TimedLog
@@ -116,6 +118,15 @@ def test_blocks_and_threads_change_only_the_rounding(monkeypatch):
     assert_holds(table, naive_pairs(corpus, whole.trends.clock), n_blocks)
     np.testing.assert_allclose(table.repeats, whole.partners.repeats, 1e-5)
     np.testing.assert_array_equal(table.values, counted(corpus).partners.values)
+
+
+def test_a_table_on_disk_holds_the_same_and_keeps_there():
+    corpus = random_corpus()
+    empty = Ranker.empty(ITEMS, Clock.of(TimedLog.first(corpus, ITEMS), ROOMY), ROOMY, True, on_disk=True)
+    rows = np.arange(N, dtype=np.int32)[::-1].copy()
+    table, expected = (counted(corpus, ranker=ranker).partners.take(rows) for ranker in (empty, None))
+    np.testing.assert_equal(table.to_arrays(), expected.to_arrays())
+    assert all(owner(array, mmap.mmap) for array in (table.partners, table.values, table.met()))
 
 
 def test_an_update_adds_its_counts_and_fades_only_the_recent_ones():

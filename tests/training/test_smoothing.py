@@ -36,6 +36,7 @@ def twin(items, counts, holds, fields, tuning):
 @pytest.mark.parametrize("variant", builds.runnable_variants())
 def test_smoothing_matches_the_twin(variant, monkeypatch):
     monkeypatch.setenv("EGES_SIMD", variant)
+    monkeypatch.setattr("eges_c.training.smoothing.JOB", 8)
     rng, side = np.random.default_rng(0), as_side_info(planted.side_info(range(N)))
     counts = rng.random((N, N)) * (rng.random((N, N)) < np.linspace(0, 1, N)[:, None])
     partners = Ragged(np.append(0, (counts > 0).sum(1).cumsum()), counts.nonzero()[1].astype(np.int32))
