@@ -2,6 +2,8 @@
 
 from typing import Any
 
+OVERRIDE = "If that is meant, give force=True"  # ends the message of a guard
+
 
 class ModelFileError(ValueError):
     """A file is cut short, damaged, from a newer version, or of another kind."""

@@ -12,7 +12,7 @@ from eges_c.data.corpus import Corpus
 from eges_c.data.provenance import Provenance
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Key, Keys, Vocabulary
-from eges_c.errors import NothingToLearnError
+from eges_c.errors import OVERRIDE, NothingToLearnError
 from eges_c.lifecycle.fitting import Run
 from eges_c.lifecycle.ranker_fitting import later_ranker
 from eges_c.lifecycle.retirement import check_retirement
@@ -20,8 +20,6 @@ from eges_c.ranking.arrivals import are_arrivals, with_arrivals
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.settings import Settings
 from eges_c.training.training_set import TrainingSet
-
-OVERRIDE = "If that is meant, give force=True"
 
 
 def first_training_set(corpus: Corpus, side: SideInfo, settings: Settings) -> TrainingSet:

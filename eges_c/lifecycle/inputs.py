@@ -15,11 +15,11 @@ from eges_c.data.log_marks import unabsorbed
 from eges_c.data.provenance import Provenance, Reading
 from eges_c.data.side_info import SideInfo
 from eges_c.data.vocabulary import Keys, Vocabulary, as_keys
-from eges_c.errors import NoItemsError
+from eges_c.errors import OVERRIDE, NoItemsError
 from eges_c.graph.item_graph import ItemGraph
 from eges_c.graph.origin import origin_of
 from eges_c.graph.walks import Walks
-from eges_c.lifecycle.changes import OVERRIDE, Update
+from eges_c.lifecycle.changes import Update
 from eges_c.lifecycle.rereading import check_read_alike, read_log, table_options
 from eges_c.ranking.snapshot import Snapshot
 from eges_c.tables.items import read_items
@@ -43,14 +43,14 @@ def read_update(
     before = old.provenance
     side, corpus = later_side(old, side_info, force), read_log(sentences, before, force)
     origin = origin_of(corpus, side)
-    unseen = unabsorbed(corpus, origin.absorbed, before.absorbed)
+    unseen = unabsorbed(corpus, origin.absorbed, before)
     if not force:
         check_read_alike(before.log, origin.log)
         corpus = unseen
     provenance = before.adopting(origin if old.weights.settings.on_walks else replace(origin, walks=None))
-    provenance = provenance.absorbing(origin.absorbed).restoring(restored).retiring(retired)
+    provenance = provenance.restoring(restored).retiring(retired)
     if corpus.n_tokens:
-        provenance = provenance.followed_by(origin)
+        provenance = provenance.absorbing(origin.absorbed).followed_by(origin)
     update = Update(_walked(corpus, before), side, provenance, retire_after, force, unseen)
     if not force:
         update.check(old)

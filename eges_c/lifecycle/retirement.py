@@ -4,6 +4,7 @@ import numpy as np
 
 from eges_c.data.corpus import Corpus
 from eges_c.data.vocabulary import Vocabulary
+from eges_c.errors import OVERRIDE
 from eges_c.ranking.snapshot import Snapshot
 
 MOST_ITEMS, MOST_TRAFFIC = 1 / 3, 1 / 4  # the shares that one update may retire
@@ -24,5 +25,5 @@ def check_retirement(old: Snapshot, kept: Vocabulary, day: Corpus) -> None:
         busiest = old.items.keys(np.flatnonzero(gone)[np.argsort(-traffic[gone], kind="stable")[:3]])
         raise ValueError(
             f"the update would retire {n_gone:,} of the {n_live:,} served items, with {share:.0%} of the "
-            f"recent traffic, such as {busiest}. If that is meant, give force=True"
+            f"recent traffic, such as {busiest}. {OVERRIDE}"
         )

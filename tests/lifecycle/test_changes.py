@@ -93,6 +93,61 @@ def test_logs_that_overlap_in_time_count_each_event_once():
         assert model.update(read_events(log_of(days)[::-1])).summary.events == total * 1200
 
 
+def busy_log(seed=0):
+    """Six hours, in which many seconds have several events."""
+    rng = np.random.default_rng(seed)
+    times = pd.Timestamp(2024, 3, 1, 0, 7) + pd.to_timedelta(np.sort(rng.integers(720, size=3000)) * 30, "s")
+    return pd.DataFrame(
+        {"user": rng.integers(300, size=3000), "item": rng.integers(50, size=3000), "time": times}
+    )
+
+
+@pytest.mark.parametrize(
+    "windows",
+    [
+        [(0, 77), (0, 200), (0, 210), (0, 360)],  # a log that grows
+        [(0, 137), (37, 257), (157, 360)],  # a window that moves
+        [(0, 125), (115, 190), (185, 360)],  # with a small margin
+        [(0, 70), (70, 80), (80, 100), (0, 360)],  # pieces, and then the whole
+        [(0, 360), (10, 200), (75, 360)],
+        [(max(stop - 20, 0), stop) for stop in range(20, 361, 5)],  # several windows within an hour
+    ],
+)
+def test_logs_that_are_cut_within_an_hour_count_each_event_once(windows):
+    log = busy_log()
+    minutes = (log.time - log.time[0]).dt.total_seconds() / 60
+    first, *later = (
+        log[(minutes >= start) & (minutes < stop)].sample(frac=1, random_state=0) for start, stop in windows
+    )
+    model = EGES(read_events(first), **QUICK).train()
+    for part in later:
+        model.update(part)
+    assert dict(zip(model.catalogue.items, model.catalogue.counts, strict=True)) == dict(
+        log.item.value_counts()
+    )
+
+
+def test_a_log_that_was_copied_within_an_instant_repeats_only_that_instant():
+    log = busy_log()
+    cut = 1250 + int(np.argmax(log.time.duplicated()[1250:]))
+    model = EGES(read_events(log[:cut]), **QUICK).train().update(log)
+    assert model.summary.events == len(log) + np.sum(log.time[:cut] == log.time[cut])
+
+
+def test_an_event_more_at_either_end_is_not_lost():
+    log = busy_log()
+    model = EGES(read_events(log), **QUICK).train()
+    earlier, last = log[:1].assign(item=50, time=log.time[0] - pd.Timedelta("1s")), log[-1:].assign(item=51)
+    assert {50, 51} <= set(model.update(pd.concat([earlier, log, last])).catalogue.items)
+
+
+def test_other_events_of_the_same_hours_are_new():
+    log, late = busy_log(), busy_log()[100:101].assign(item=50)
+    model = EGES(read_events(log), **QUICK).train()
+    assert model.update(busy_log(seed=1)).summary.events == 2 * len(log)
+    assert 50 in model.update(pd.concat([log, late])).catalogue.items
+
+
 def test_edges_and_walked_logs_are_recognised():
     edges = [(item, (item + 1) % 9, 2.0) for item in range(9)]
     model = EGES(ItemGraph.from_edges(edges).walks(), **QUICK).train()
