@@ -23,6 +23,7 @@ from eges_c.lifecycle import changes, inputs
 from eges_c.lifecycle.fitting import Run
 from eges_c.lifecycle.ranker_fitting import first_ranker
 from eges_c.lifecycle.rereading import read_log
+from eges_c.lifecycle.source_file import SourceFile
 from eges_c.lifecycle.state import ModelState, Preview
 from eges_c.ranking import model_file
 from eges_c.ranking.lists import WAYS, Lister
@@ -282,14 +283,18 @@ class EGES(Recommender):
 
         write_report(self, path, color_by=color_by, titles=titles, evaluation=evaluation)
 
-    def save(self, path: PathLike) -> None:
-        """Write the model to one file, atomically."""
-        model_file.save(path, self._snapshot, self.settings)
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Write the model to one file, atomically. `force` overwrites another job's changes to it."""
+        with self._state.saving(path, force):
+            model_file.save(path, self._snapshot, self.settings)
 
     @classmethod
     def load(cls, path: PathLike, mmap: bool = False) -> Self:
         """Open a saved model. With `mmap`, processes share its pages, and it opens at once."""
-        return cls._serving(model_file.load(path, bool(mmap)))
+        source = SourceFile(path)
+        model = cls._serving(model_file.load(path, bool(mmap)))
+        model._state.source = source
+        return model
 
     @classmethod
     def _serving(cls, snapshot: Snapshot) -> Self:

@@ -134,6 +134,14 @@ def read(path: PathLike, kind: str, mmap: bool = False) -> Stored:
     return Stored(version, meta, {name: arrays[name] for name in arrays if not name.startswith(PADDING)})
 
 
+def signature(path: PathLike) -> int | None:
+    """Hash a file's header, which holds the checksums of all the rest. None stands for no file."""
+    if not Path(path).is_file():
+        return None
+    with Path(path).open("rb") as file:
+        return crc32(file.read(min(int.from_bytes(file.read(8), "little"), MAX_HEADER_BYTES)))
+
+
 def _read_header(file: BufferedReader, kind: str) -> tuple[int, dict[str, Any], list[_Entry]]:
     file_size = os.fstat(file.fileno()).st_size
     opening = file.read(9)

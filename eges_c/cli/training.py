@@ -278,7 +278,7 @@ def _finish(
     **more: object,
 ) -> None:
     seconds = time.monotonic() - started
-    model.save(output)
+    model.save(output, force=True)  # this job has held the claim on it since before it loaded anything
     if saving:
         Path(saving["checkpoint"]).expanduser().unlink(missing_ok=True)
     note(f"Trained in {seconds:,.1f} s, and saved as {output}")

@@ -3,8 +3,10 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
+from eges_c._util.atomic import PathLike
+from eges_c.lifecycle.source_file import SourceFile
 from eges_c.ranking.snapshot import Snapshot
 
 Preview = Callable[[], Snapshot]  # the model as a run has trained it so far, built only if somebody asks
@@ -14,6 +16,8 @@ PATIENCE = 10.0  # seconds that a writer waits for one callback, which may in tu
 class ModelState:
     def __init__(self, served: Snapshot | None = None) -> None:
         self.served = served  # only the writer whose turn it is sets this
+        self.source: SourceFile | None = None
+        self.has_changed = False  # or tried to, since it was loaded
         self._preview: Preview | None = None
         self._callback: object | None = None  # stands for the one that is running
         self._locks: dict[int, threading.Lock] = {}  # by process, since a fork may copy a held lock
@@ -40,11 +44,15 @@ class ModelState:
                 raise RuntimeError(refusal)
             callback = self._callback
         try:
-            self._thread.writes = True
+            self._thread.writes = self.has_changed = True
             yield
         finally:
             self._thread.writes, self._preview = False, None
             lock.release()
+
+    def saving(self, path: PathLike, force: bool) -> AbstractContextManager[None]:
+        """A model without changes of its own may replace any file, which is how one goes back a day."""
+        return self.source.saving(path, self.has_changed and not force) if self.source else nullcontext()
 
     @contextmanager
     def calling_back(self, preview: Preview) -> Iterator[None]:
