@@ -295,6 +295,19 @@ class TestThreeNodes:
         assert EGES.load(tmp_path / "model").recommend([1, 2]) == model.recommend([1, 2])
         assert ray.is_initialized()
 
+    def test_a_vector_field_trains_and_exports_as_on_one_machine(self, sessions, assert_same, tmp_path):
+        rng = np.random.default_rng(0)
+        side = {
+            item: {"text": rng.normal(size=16) + np.cos(item % 20 * np.arange(16))} for item in range(620)
+        }
+        model, expected = (EGES(sessions, side, vector_size=32, epochs=2, workers=1) for _ in range(2))
+        distributed.train(model, 2, merges=MERGES, **ONE_THREAD)
+        assert_same(model, expected.train(backend=simulated(2, MERGES)))
+        distributed.export_neighbors(model, tmp_path / "shared.csv", 5, num_workers=2, **ONE_THREAD)
+        expected.export_neighbors(tmp_path / "alone.csv", 5)
+        assert len(model.cold_items) == 20
+        assert (tmp_path / "shared.csv").read_text() == (tmp_path / "alone.csv").read_text()
+
     def test_a_killed_worker_is_replaced(self, untrained, assert_same, before_call):
         before_call("merge", 7, kill_first)
         expected = untrained().train(backend=simulated(2, MERGES))
