@@ -149,9 +149,7 @@ class EGES(Recommender):
             if old:
                 self._state.served = run.fit(data, old.provenance, lambda: old.ranker)
             else:
-                ranker = partial(
-                    first_ranker, data.corpus, data.catalogue, data.settings, self.workers, run.on_disk
-                )
+                ranker = partial(first_ranker, data, self.workers, run.on_disk)
                 self._state.served = run.fit(data, self._origin, ranker)
         return self
 

@@ -13,6 +13,7 @@ from libc.string cimport memcpy, memset
 
 from eges_c._native.best cimport Best, Word, offer, replace_worst, row_of, score_of
 from eges_c._native.partner cimport AFTER, BEFORE, DIRECT, LATELY, widened
+from eges_c._native.prefetch cimport prefetch
 from eges_c._native.random cimport random_unit
 from eges_c._native.simd cimport PAD, blend, clamp, dot, dots, dots4, exps, signed_logs, weighted_sums
 
@@ -126,12 +127,15 @@ def add_gradient(
     float[:, ::1] to_weights, float[::1] to_output,
 ):
     """Add up the gradients of some of the cases that `Batch.sample` wrote, and return their loss."""
-    cdef size at, case
+    cdef size at, case, line, n_lines = cases.shape[1] * cases.shape[2] // PAD
+    cdef const float* coming
     cdef double loss = 0
     cdef Layers layers = Layers(network, cases.shape[2])
     with nogil:
         for at in range(batch.shape[0]):
-            case = batch[at]
+            case, coming = batch[at], &cases[batch[min(at + 1, batch.shape[0] - 1)], 0, 0]
+            for line in range(n_lines):  # the cases are drawn from far more than the cache holds
+                prefetch(coming + line * PAD)
             layers.forward(&cases[case, 0, 0], layers.width)
             loss += importance[case] * layers.softmax_loss(&cases[case, N_FEATURES, 0])
             layers.backward(importance[case], to_weights, to_output)

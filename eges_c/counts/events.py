@@ -1,5 +1,6 @@
 """A log as flat columns with a time for every event, a block at a time."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -107,6 +108,11 @@ class TimedLog:
 
     def quantiles(self, shares: Iterable[float]) -> list[float]:
         """Return the times before which these shares of the events lie."""
+        times = self._sampled_times
+        return [float(times[math.ceil(share * (len(times) - 1))]) for share in shares]
+
+    @lazy
+    def _sampled_times(self) -> Doubles:
         n_tokens = self.corpus.n_tokens
         places = (
             np.arange(n_tokens)
@@ -114,7 +120,7 @@ class TimedLog:
             else np.sort(_scattered(np.arange(SAMPLE)) * n_tokens).astype(int)
         )
         sessions = self.corpus.offsets.searchsorted(places, "right") - 1
-        return list(map(float, np.quantile(self._times(places, sessions), list(shares), method="higher")))
+        return np.sort(self._times(places, sessions))
 
     def present(self) -> float:
         """Return the time of the newest events, less any that are far beyond the bulk of the log."""

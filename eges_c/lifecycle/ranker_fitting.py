@@ -23,17 +23,14 @@ from eges_c.ranking.network import Network
 from eges_c.ranking.ranker import NEXT, USER, Ranker
 from eges_c.ranking.reranker import Lesson
 from eges_c.ranking.snapshot import Snapshot
-from eges_c.settings import Settings
 from eges_c.training.smoothing import smooth
 from eges_c.training.training_set import TrainingSet
 from eges_c.tuning import Reranking, Smoothing
 
 
-def first_ranker(
-    corpus: Corpus, catalogue: Catalogue, settings: Settings, workers: int, on_disk: bool
-) -> Ranker | None:
+def first_ranker(data: TrainingSet, workers: int, on_disk: bool) -> Ranker | None:
     """Walks have no order in time and repeat their edges, so they give neither trends nor fair cases."""
-    learns = settings.ranking == "learned"
+    corpus, catalogue, learns = data.corpus, data.catalogue, data.settings.ranking == "learned"
     if not isinstance(corpus, Sequences) or not (learns or corpus.times is not None):
         return None
     tuning, log = Reranking(), TimedLog.first(corpus, catalogue.items)
@@ -43,7 +40,7 @@ def first_ranker(
         ranker = replace(ranker, mean_weight=corpus.mean_weight)
     if learns:
         with suppress(NothingToLearnError):
-            ranker = _fitted_by_pilot(ranker, log, catalogue, settings, workers, on_disk)
+            ranker = _fitted_by_pilot(ranker, log, data, workers, on_disk)
     return ranker.with_log(log, workers)
 
 
@@ -69,25 +66,21 @@ def start_from_counts(weights: Weights, ranker: Ranker | None, workers: int) -> 
         smooth(weights, Ragged(table.offsets, table.partners), table.met(), Smoothing(), workers)
 
 
-def _fitted_by_pilot(
-    ranker: Ranker, log: TimedLog, catalogue: Catalogue, settings: Settings, workers: int, on_disk: bool
-) -> Ranker:
-    tuning, clock = ranker.tuning, ranker.trends.clock
+def _fitted_by_pilot(ranker: Ranker, log: TimedLog, data: TrainingSet, workers: int, on_disk: bool) -> Ranker:
+    tuning, clock, catalogue = ranker.tuning, ranker.trends.clock, data.catalogue
     events = log.miniature(tuning.most_events)
     cut = float(np.quantile(events.times, 1 - tuning.held_share, method="higher"))
     if np.count_nonzero(events.times >= cut) < tuning.least_cases or cut == events.times.min():
         raise NothingToLearnError("the log is too small to hold events out")
-    if len(events) < log.corpus.n_tokens / 2:
-        settings = replace(settings, epochs=None)  # those of the whole log would be too few for a part
     side = catalogue.side.select(catalogue.items.take(np.unique(events.items)))
-    rng = np.random.default_rng(settings.seed)
+    rng = np.random.default_rng(data.settings.seed)
     hidden = (rng.random(len(catalogue)) < tuning.hidden_share) & (catalogue.side.held.lengths > 0)
     hidden &= len(events) * tuning.held_share * tuning.hidden_share >= 2 * tuning.least_cases
     seen = events.take((events.times < cut) & ~hidden[events.items])
     past = seen.as_sequences(catalogue.items, log.corpus.users)
-    known, smooths = Catalogue.of(past, side), settings.starts_from_counts(log.corpus.n_tokens)
+    known = Catalogue.of(past, side)
     blank = Ranker.empty(known.items, replace(clock, now=cut), tuning, True, on_disk)
-    pilot = _pilot(past, known, blank, settings, smooths, workers, on_disk)
+    pilot = _pilot(data, past, known, blank, workers, on_disk)
     events = replace(events, items=pilot.items.rows(catalogue.items)[events.items])
     events, hidden = events.take(events.items >= 0), hidden[catalogue.items.rows(pilot.items)]
     # Other cold items are known only because a later event has them, and would look like sure hits.
@@ -101,20 +94,18 @@ def _fitted_by_pilot(
 
 
 def _pilot(
-    past: Sequences,
-    catalogue: Catalogue,
-    blank: Ranker,
-    settings: Settings,
-    smooths: bool,
-    workers: int,
-    on_disk: bool,
+    whole: TrainingSet, past: Sequences, catalogue: Catalogue, blank: Ranker, workers: int, on_disk: bool
 ) -> Snapshot:
     """Train a model as the real one will be trained, but more briefly."""
-    epochs = settings.n_epochs(past.n_tokens, len(catalogue))
-    settings = replace(settings, epochs=max(round(blank.tuning.pilot_epochs * epochs), 1))
-    trainer = TrainingSet(past, catalogue, settings).start(workers, on_disk=on_disk)
+    settings = whole.settings
+    if whole.corpus.n_tokens > 2 * blank.tuning.most_events:
+        settings = replace(settings, epochs=None)  # those of the whole log would be too few for a part
+    epochs = max(round(blank.tuning.pilot_epochs * settings.n_epochs(past.n_tokens, len(catalogue))), 1)
+    data = TrainingSet(past, catalogue, replace(settings, epochs=epochs))
+    data.field_evidence = whole.field_evidence
+    trainer = data.start(workers, on_disk=on_disk)
     counted = blank.with_log(TimedLog(past, catalogue.items, True), workers)
-    if smooths:
+    if settings.starts_from_counts(whole.corpus.n_tokens):
         start_from_counts(trainer.weights, counted, workers)
     trainer.run(range(trainer.n_steps))
     pilot = Snapshot.build(trainer.weights, catalogue, Provenance(), counted, (), workers)

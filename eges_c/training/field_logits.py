@@ -88,11 +88,11 @@ def _neighbours(
         adjacent = (rows[1:] != rows[:-1]) & (np.minimum(rows[1:], rows[:-1]) >= 0)
         earlier, later = rows[:-1][adjacent], rows[1:][adjacent]
         pairs += [earlier << 32 | later, later << 32 | earlier]
-    packed = np.sort(np.concatenate(pairs))
-    packed = packed[np.diff(packed, prepend=-1) > 0]
-    items = packed >> 32
+    both = np.sort(np.concatenate(pairs))
+    both = both[np.diff(both, prepend=-1) > 0]
+    items = both >> 32
     order = np.argsort(items + generator.random(len(items)) / 2)
-    return items.astype(np.int32), packed[order].astype(np.int32)
+    return items.astype(np.int32), both[order].astype(np.int32)
 
 
 def _agreement(side: SideInfo, one: Rows, other: Rows) -> Doubles:

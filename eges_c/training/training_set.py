@@ -35,7 +35,7 @@ class TrainingSet:
     ) -> None:
         self.corpus, self.catalogue, self.older = corpus, catalogue, older
         self._older_evidence = older_evidence
-        self.field_evidence: Doubles | None = None  # known once the run has started
+        self.field_evidence: Doubles | None = None  # measured as the run starts, unless it is set before
         if not corpus.n_tokens:
             raise NothingToLearnError("sentences is empty, so there is no pair of items to learn from")
         rows = catalogue.items.rows(corpus.vocabulary)
@@ -77,7 +77,9 @@ class TrainingSet:
         return Trainer(self.corpus, weights, workers, self.frequencies, self.item_of)
 
     def _weigh_fields(self, weights: Weights, workers: int) -> None:
-        evidence, older = measure(self.corpus, self.item_of, self.side, self.settings, workers), self.older
+        evidence, older = self.field_evidence, self.older
+        if evidence is None or older is not None:
+            evidence = measure(self.corpus, self.item_of, self.side, self.settings, workers)
         settled: list[int] = []
         if older is not None and self._older_evidence is not None:
             evidence = pooled(self._older_evidence, older.side, evidence, self.side)
