@@ -114,10 +114,8 @@ class PartnerTable:
             events.weights / np.minimum(sizes, 2 * tuning.reach).repeat(sizes), dtype=np.float32
         )
         freshness = clock.freshness(events.times, clock.half_lives[0])
-        occurrences, merged = (
-            Ragged.singles(events.items).inverted(len(room)),
-            self._blank(room, self.on_disk),
-        )
+        occurrences = Ragged.singles(events.items).inverted(len(room))
+        merged = self._blank(room, self.on_disk)
         merged.totals[:] = self.totals
         merged.totals[:, LATELY] *= fade
         again = occurrences.values[
