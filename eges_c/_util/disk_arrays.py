@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from eges_c._util.arrays import aligned_zeros
+from eges_c._util.arrays import roomy_zeros
 
 
 def large_zeros(shape: tuple[int, ...], dtype: DTypeLike, on_disk: bool) -> NDArray[Any]:
     """Allocate an array that grows with the catalogue."""
-    allocate = zeros_on_disk if on_disk else aligned_zeros
-    return allocate(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
+    if not on_disk:
+        return roomy_zeros(shape, dtype)
+    return zeros_on_disk(math.prod(shape) * np.dtype(dtype).itemsize).view(dtype).reshape(shape)
 
 
 def zeros_on_disk(n_bytes: int) -> NDArray[np.uint8]:

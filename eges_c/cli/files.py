@@ -43,19 +43,6 @@ def check_output(path: str, inputs: Iterable[str | None], exports: bool = False)
         raise MistakeError(f"{path} seems to hold a log or a table: choose another name, or delete it first")
 
 
-def column_roles(path: str) -> set[str]:
-    """Return what a table's columns are by their names, such as "item" or "user". Nothing, if it is none."""
-    from eges_c.tables.sources import read_table
-
-    roles = {role: names.usual(role) for role in ("item", "user", "session", "source", "target")}
-    roles |= {"id": frozenset({"id"})}
-    with suppress(ValueError):
-        dialect = delimited.Dialect(frozenset().union(*roles.values()))
-        columns = read_table(path, dialect, lambda table: set(map(fold, table.names)))
-        return {role for role, usual in roles.items() if usual & columns}
-    return set()
-
-
 def check_model_output(path: str, checkpoint: str | None, inputs: list[str | None]) -> None:
     check_output(path, inputs)
     if checkpoint is not None:
